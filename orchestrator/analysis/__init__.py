@@ -1,0 +1,1 @@
+"""Checks, findings, cache levels and comparison. Pure."""

@@ -1,0 +1,1 @@
+"""Ray: one agent a node, and the loop that keeps their GPUs busy."""

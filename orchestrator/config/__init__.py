@@ -1,0 +1,1 @@
+"""Composes the Hydra config once, validates it and gives a Sweep."""

@@ -1,0 +1,1 @@
+"""CUDA: discover, compile, allocate, launch and time."""

@@ -1,0 +1,1 @@
+"""Frozen types that round-trip through JSON, and the names that every layer shares."""

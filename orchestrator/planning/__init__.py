@@ -1,0 +1,1 @@
+"""Turns a sweep and its nodes into batches and skips. Pure."""

@@ -1,0 +1,1 @@
+"""Counter collection through CUPTI and ncu."""

@@ -1,0 +1,1 @@
+"""Readers for ncu and nvprof output and for topology matrices."""
