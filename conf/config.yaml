@@ -1,0 +1,28 @@
+defaults:
+  - _self_
+  - profiler: auto
+  - cluster: auto
+  - tracking: mlflow
+  - experiment@_global_: hierarchy
+
+name: null  # The experiment's name, unless given.
+questions: []
+
+grid:
+  workload: [read]
+  topology: [single]
+  aperture: null  # Peer memory for a topology of pairs, and device memory otherwise.
+  cache_control: [none]
+  footprint: null
+refine: false
+
+counters: [default]
+peer_counters: [peer]  # Added at points that use peer memory.
+
+timing:
+  noise_pct: 0.5
+  budget_ms: 10
+  min_samples: 4
+  timeout_s: 60
+
+output_dir: ./sweeps

@@ -1,0 +1,14 @@
+l1_loads: l1tex__t_sectors_pipe_lsu_mem_global_op_ld.sum
+l1_load_hits: l1tex__t_sectors_pipe_lsu_mem_global_op_ld_lookup_hit.sum
+l1_load_misses: l1tex__t_sectors_pipe_lsu_mem_global_op_ld_lookup_miss.sum
+l2_sectors: lts__t_sectors_srcunit_tex.sum
+l2_hits: lts__t_sectors_srcunit_tex_lookup_hit.sum
+l2_misses: lts__t_sectors_srcunit_tex_lookup_miss.sum
+l2_reads: lts__t_sectors_srcunit_tex_op_read.sum
+l2_writes: lts__t_sectors_srcunit_tex_op_write.sum
+l2_device: lts__t_sectors_srcunit_tex_aperture_device.sum
+l2_sysmem: lts__t_sectors_srcunit_tex_aperture_sysmem.sum
+l2_peer: lts__t_sectors_srcunit_tex_aperture_peer.sum
+l2_fabric: lts__t_sectors_srcunit_ltcfabric.sum
+dram_read_bytes: dram__bytes_read.sum
+dram_write_bytes: dram__bytes_write.sum

@@ -1,0 +1,4 @@
+l2_reads: lts__t_sectors_srcunit_tex_op_read.sum
+l2_read_hits: lts__t_sectors_srcunit_tex_op_read_lookup_hit.sum
+l2_read_misses: lts__t_sectors_srcunit_tex_op_read_lookup_miss.sum
+l1_fills: l1tex__m_xbar2l1tex_read_sectors_mem_lg_op_ld.sum

@@ -1,0 +1,6 @@
+l2_writes: lts__t_sectors_srcunit_tex_op_write.sum
+l2_write_hits: lts__t_sectors_srcunit_tex_op_write_lookup_hit.sum
+l2_write_misses: lts__t_sectors_srcunit_tex_op_write_lookup_miss.sum
+l2_wr_reqs: lts__t_requests_srcunit_tex_op_write.sum
+l2_wr_req_hits: lts__t_requests_srcunit_tex_op_write_lookup_hit.sum
+l2_wr_req_miss: lts__t_requests_srcunit_tex_op_write_lookup_miss.sum

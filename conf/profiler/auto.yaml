@@ -1,0 +1,3 @@
+name: auto
+ncu_path: ncu
+clock_control: none

@@ -1,0 +1,3 @@
+name: cupti
+ncu_path: ncu
+clock_control: none

@@ -1,0 +1,3 @@
+name: ncu
+ncu_path: ncu
+clock_control: none

@@ -1,0 +1,3 @@
+name: none
+ncu_path: ncu
+clock_control: none

@@ -1,0 +1,23 @@
+description: Write bandwidth, with 16 bytes a thread and access
+source: write.cu
+kernel: write
+parameters:
+  stride: {default: 1, min: 1}
+  loops: {default: 1, min: 1, max: 1000000}
+let:
+  count: cdiv(footprint // 16, stride)
+requires:
+  - {that: footprint >= 16, reason: write needs at least 16 bytes}
+defines: {STRIDE: stride, OFF_CHIP: aperture != 'device'}
+buffers:
+  data: {size: footprint}
+args: [data, count, loops]
+blocks: sms
+threads: 1024
+setup: {kernel: clear, args: [data, count]}
+check: {kernel: verify, args: [data, count, errors]}
+repeat: loops
+bytes_moved: 16 * count * loops
+link_bytes: 16 * count * loops if cache_control == 'none' and aperture != 'device' else max(0, 16 * count - cache_bytes) * loops
+expect:
+  lts__t_sectors_srcunit_tex_op_write.sum: (cdiv(count, 2) if stride == 1 else count) * loops

@@ -1,0 +1,128 @@
+"""Composes the config with Hydra, once, and validates it into a Sweep."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from hydra import compose, initialize_config_dir
+from omegaconf import OmegaConf
+
+from orchestrator.config.files import ConfigFiles, load_mapping, reading, validated
+from orchestrator.config.grid import as_list, build_grid
+from orchestrator.config.overrides import Overrides, parse_overrides
+from orchestrator.config.workloads import axes_of, load_workload
+from orchestrator.model.base import Frozen
+from orchestrator.model.errors import InputError, unknown_value
+from orchestrator.model.sweep import (
+    ClusterSettings,
+    ProfilerSettings,
+    Question,
+    Sweep,
+    TimingSettings,
+    TrackingSettings,
+)
+from orchestrator.paths import CONF
+
+
+class _Root(Frozen):
+    """The keys of conf/config.yaml."""
+
+    name: str | int
+    questions: tuple[Question, ...]
+    grid: dict[str, Any]
+    refine: bool
+    counters: Any
+    peer_counters: Any
+    timing: TimingSettings
+    profiler: ProfilerSettings
+    cluster: ClusterSettings
+    tracking: TrackingSettings
+    output_dir: str
+
+
+def compose_config(overrides: Sequence[str], config_dir: Path | None = None) -> dict[str, Any]:
+    """The resolved config, not yet validated."""
+    return _compose(parse_overrides(overrides), ConfigFiles(config_dir))
+
+
+def compose_sweep(overrides: Sequence[str], config_dir: Path | None = None) -> Sweep:
+    config_dir = config_dir and config_dir.expanduser().resolve()
+    parsed, files = parse_overrides(overrides), ConfigFiles(config_dir)
+    root = validated(_Root, _compose(parsed, files))
+
+    names = as_list("grid.workload", root.grid.get("workload") or [])
+    paths = [files.find("grid.workload", "workload", str(name)) for name in names]
+    workloads = {path.stem: load_workload(path) for path in paths}
+    workload_axes = {name: axes_of(workload) for name, workload in workloads.items()}
+    given = {axis for axis in root.grid if f"grid.{axis}" in parsed.values}
+    # The experiment's other axes were written for its own workloads.
+    inherited = set(root.grid) - given if "workload" in given else set()
+    grid = dict(root.grid)
+    if "profiler" in parsed.choices and "profiler" not in given or not grid.get("profiler"):
+        grid["profiler"] = root.profiler.name
+    return Sweep(
+        name=str(root.name),
+        questions=root.questions,
+        grid=build_grid(grid, workloads, workload_axes, inherited),
+        # Footprints that were asked for by name are exactly what runs.
+        refine=root.refine and ("footprint" not in given or "refine" in parsed.values),
+        workloads=workloads,
+        workload_axes=workload_axes,
+        counters=_counters("counters", root.counters, files),
+        peer_counters=_counters("peer_counters", root.peer_counters, files),
+        timing=root.timing,
+        profiler=root.profiler,
+        cluster=root.cluster,
+        tracking=root.tracking,
+        output_dir=str(Path(root.output_dir).expanduser().resolve()),
+        overrides=tuple(overrides),
+        config_dir=config_dir and str(config_dir),
+    )
+
+
+def as_yaml(config: dict[str, Any]) -> str:
+    return OmegaConf.to_yaml(config)
+
+
+def _compose(parsed: Overrides, files: ConfigFiles) -> dict[str, Any]:
+    chosen = {group: files.find(group, group, name) for group, name in parsed.choices.items()}
+    # An experiment's keys belong at the top, whether or not its file says `@package _global_`.
+    choices = [f"{group}{'@_global_' * (group == 'experiment')}={_quoted(path.stem)}" for group, path in chosen.items()]
+    own_files = [path for path in chosen.values() if not path.is_relative_to(CONF)]
+    for path in own_files:
+        if (CONF / path.parent.name / path.name).exists():
+            raise InputError(f"{path}: Hydra would take the shipped file of this name instead. Rename yours.")
+    if files.config_dir:
+        choices.append(f"hydra.searchpath=[{_quoted(f'file://{files.config_dir}')}]")
+    with reading(", ".join(map(str, own_files)) or "config"), initialize_config_dir(str(CONF), version_base="1.3"):
+        config = compose("config", choices)
+    config.name = config.name or (chosen["experiment"].stem if "experiment" in chosen else "hierarchy")
+    for key, value in parsed.values.items():
+        with reading(key):
+            OmegaConf.update(config, key, value, merge=True, force_add=True)
+    with reading("config"):
+        resolved = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
+    assert isinstance(resolved, dict)
+    return {str(key): value for key, value in resolved.items()}
+
+
+def _quoted(text: str) -> str:
+    return "'" + text.replace("'", "\\'") + "'"
+
+
+def _counters(key: str, given: Any, files: ConfigFiles) -> dict[str, str]:
+    sets = files.options("counters")
+    labels: dict[str, str] = {}
+    for name in (str(each).strip() for each in (as_list(key, given) if given else ())):
+        if "__" in name:
+            labels.setdefault(name.lower(), name.lower())
+        elif name.lower() in map(str.lower, sets):
+            members = load_mapping(files.find(key, "counters", name))
+            labels |= {str(metric): label for label, metric in members.items()}
+        else:
+            raise InputError(f"{unknown_value(key, name, sets)} Or give an ncu name such as dram__bytes_read.sum.")
+    return labels
+
+
+def shipped_counters() -> set[str]:
+    return {name for path in ConfigFiles(None).options("counters").values() for name in load_mapping(path).values()}

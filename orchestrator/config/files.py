@@ -1,0 +1,95 @@
+"""Finds config files by group and name, and validates what they hold."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, TypeVar, get_args
+
+from hydra.errors import HydraException
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+from pydantic import BaseModel, ValidationError
+from yaml import YAMLError
+
+from orchestrator.model.errors import InputError, suggest, unknown_value
+from orchestrator.paths import CONF
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+class ConfigFiles:
+    def __init__(self, config_dir: Path | None) -> None:
+        if config_dir and not config_dir.is_dir():
+            raise InputError(f"--config-dir: {config_dir} is not a folder.")
+        self.config_dir = config_dir
+
+    def options(self, group: str) -> dict[str, Path]:
+        """A user's file wins over a shipped one of the same name."""
+        folders = [folder / group for folder in (CONF, self.config_dir) if folder]
+        return {path.stem: path for folder in folders for path in sorted(folder.glob("*.yaml"))}
+
+    def find(self, key: str, group: str, name: str) -> Path:
+        options = self.options(group)
+        if name in options:
+            return options[name]
+        if by_lower_case := [path for option, path in options.items() if option.lower() == name.lower()]:
+            return by_lower_case[0]
+        if self.config_dir and (misplaced := sorted(self.config_dir.glob(f"**/{Path(name).name or '-'}.y*ml"))):
+            raise InputError(f"{key}: {misplaced[0]} must be named {self.config_dir / group / name}.yaml.")
+        raise unknown_value(key, name, options)
+
+
+@contextlib.contextmanager
+def reading(what: object) -> Iterator[None]:
+    """Turns the errors of YAML, OmegaConf and Hydra into one message."""
+    try:
+        yield
+    except UnicodeDecodeError:
+        raise InputError(f"{what}: this is not UTF-8 text. Save it as UTF-8.") from None
+    except YAMLError as error:
+        raise InputError(f"{what}: {' '.join(str(error).split())}") from None
+    except (HydraException, OmegaConfBaseException, OSError, ValueError, RecursionError) as error:
+        cause = error.__cause__ if not str(error) and error.__cause__ else error
+        raise InputError(f"{what}: {str(cause).strip().splitlines()[0]}") from None
+
+
+def load_mapping(path: Path) -> dict[str, Any]:
+    with reading(path):
+        content = OmegaConf.to_container(OmegaConf.load(path), resolve=True)
+    if not isinstance(content, dict) or not content:
+        raise InputError(f"{path}: expected lines of the form `key: value`.")
+    return {str(key): value for key, value in content.items()}
+
+
+def validated(model: type[Model], content: object, prefix: str = "") -> Model:
+    try:
+        return model.model_validate(content)
+    except ValidationError as error:
+        # A misspelt key also shows as a missing one, and the misspelling says more.
+        first = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
+    key, siblings = _locate(model, first["loc"])
+    if first["type"] == "extra_forbidden":
+        raise InputError(f"{prefix}{key}: unknown key. {suggest(first['loc'][-1], siblings)}".rstrip())
+    if first["type"] == "missing":
+        raise InputError(f"{prefix}{key}: this key is required.")
+    raise InputError(f"{prefix}{key}: {first['msg']}, not {first['input']!r}.")
+
+
+def _locate(model: type[BaseModel], location: tuple[int | str, ...]) -> tuple[str, list[str]]:
+    """The dotted key of an error, without pydantic's union labels, and the keys valid beside it."""
+    parts, siblings = [], list(model.model_fields)
+    inside: type[BaseModel] | None = model
+    for part in location:
+        if not parts or isinstance(part, int) or inside:
+            parts.append(str(part))
+        if inside and isinstance(part, str):
+            siblings = list(inside.model_fields)
+            if part in inside.model_fields:
+                inside = _model_in(inside.model_fields[part].annotation)
+    return ".".join(parts), siblings
+
+
+def _model_in(annotation: Any) -> type[BaseModel] | None:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return annotation
+    return next(filter(None, map(_model_in, get_args(annotation))), None)

@@ -1,0 +1,37 @@
+"""CUDA driver calls that raise on failure."""
+
+import uuid
+from typing import Any
+
+from cuda.bindings import driver as cu
+
+_SUCCESS = cu.CUresult.CUDA_SUCCESS
+
+
+class CudaError(Exception):
+    def __init__(self, status: Any) -> None:
+        _, text = cu.cuGetErrorString(status)
+        super().__init__(f"{status.name}: {text.decode()}" if text else status.name)
+        self.status = status
+
+
+def checked(returned: tuple[Any, ...]) -> Any:
+    """The value of a cuda.bindings call, which returns its status first."""
+    if returned[0] != _SUCCESS:
+        raise CudaError(returned[0])
+    return returned[1] if len(returned) > 1 else None
+
+
+def attribute(device: Any, name: str) -> int:
+    return int(checked(cu.cuDeviceGetAttribute(getattr(cu.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}"), device)))
+
+
+def visible_devices() -> dict[str, Any]:
+    """By bare UUID, since CUDA's numbering is neither NVML's nor the same in every process."""
+    checked(cu.cuInit(0))
+    devices = [checked(cu.cuDeviceGet(ordinal)) for ordinal in range(checked(cu.cuDeviceGetCount()))]
+    return {str(uuid.UUID(bytes=bytes(checked(cu.cuDeviceGetUuid(d)).bytes))): d for d in devices}
+
+
+def device_of(gpu_uuid: str) -> Any:
+    return visible_devices()[gpu_uuid.partition("-")[2]]

@@ -1,0 +1,93 @@
+"""Memory in each aperture, kept from point to point because allocating costs more than measuring."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from cuda.bindings import driver as cu
+
+from orchestrator.gpu.driver import CudaError, checked
+
+# An allocator gives an address that the accessor can use, and the function that frees it.
+Allocation = tuple[int, Callable[[], None]]
+
+
+def allocate_on_gpu(size: int, owner: Any, accessor: Any) -> Allocation:
+    """Device and peer memory alike: they differ only in whether the owner is the accessor."""
+    on_device = cu.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
+    properties = cu.CUmemAllocationProp()
+    properties.type = cu.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
+    properties.location.type, properties.location.id = on_device, int(owner)
+    access = cu.CUmemAccessDesc()
+    access.location.type, access.location.id = on_device, int(accessor)
+    access.flags = cu.CUmemAccess_flags.CU_MEM_ACCESS_FLAGS_PROT_READWRITE
+    recommended = cu.CUmemAllocationGranularity_flags.CU_MEM_ALLOC_GRANULARITY_RECOMMENDED
+    size = round_up(size, checked(cu.cuMemGetAllocationGranularity(properties, recommended)))
+    with contextlib.ExitStack() as undo:
+        handle = checked(cu.cuMemCreate(size, properties, 0))
+        undo.callback(cu.cuMemRelease, handle)
+        address = checked(cu.cuMemAddressReserve(size, 0, 0, 0))
+        undo.callback(cu.cuMemAddressFree, address, size)
+        checked(cu.cuMemMap(address, size, 0, handle, 0))
+        undo.callback(cu.cuMemUnmap, address, size)
+        checked(cu.cuMemSetAccess(address, size, [access], 1))
+        return int(address), undo.pop_all().close
+
+
+def allocate_on_host(size: int, numa_node: int | None) -> Allocation:
+    with _running_on(numa_node):
+        host = checked(cu.cuMemHostAlloc(size, cu.CU_MEMHOSTALLOC_DEVICEMAP))
+    return int(checked(cu.cuMemHostGetDevicePointer(host, 0))), lambda: cu.cuMemFreeHost(host)
+
+
+def numa_cpus() -> dict[int, set[int]]:
+    """Each NUMA node's CPUs that this process may use."""
+    allowed = os.sched_getaffinity(0)
+    nodes = {
+        int(node.name[4:]): {int(cpu.name[3:]) for cpu in node.glob("cpu[0-9]*")} & allowed
+        for node in Path("/sys/devices/system/node").glob("node[0-9]*")
+    }
+    return {node: cpus for node, cpus in sorted(nodes.items()) if cpus}
+
+
+@contextlib.contextmanager
+def _running_on(numa_node: int | None) -> Iterator[None]:
+    # Pinned pages come from the allocating thread's node. Unlike mbind, this needs no privilege in a container.
+    before = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, before if numa_node is None else numa_cpus()[numa_node])
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, before)
+
+
+def round_up(size: int, grain: int) -> int:
+    return -(-size // grain) * grain
+
+
+class Arena:
+    """One allocation that only grows. Growing moves it."""
+
+    def __init__(self, allocate: Callable[[int], Allocation]) -> None:
+        self._allocate = allocate
+        self._free: Callable[[], None] | None = None
+        self.address = self.size = 0
+
+    def reserve(self, size: int) -> None:
+        if size <= self.size:
+            return
+        before = self.size
+        self.release()
+        try:
+            self.address, self._free = self._allocate(size)
+            self.size = size
+        except CudaError:
+            self.reserve(before)
+            raise
+
+    def release(self) -> None:
+        if self._free:
+            self._free()
+        self._free, self.address, self.size = None, 0, 0

@@ -1,0 +1,51 @@
+"""The program that ncu profiles: it launches each point of a job inside an NVTX range named by its id."""
+
+import pickle
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from orchestrator.gpu.bench import Bench
+from orchestrator.gpu.trial import Trial
+from orchestrator.model.work import Job
+from orchestrator.model.workload import KernelWorkload
+from orchestrator.profilers.ranges import BACKGROUND_RANGES, Range
+
+NVTX_DOMAIN = "cachesweep"
+JOB_FILE, PROGRESS_FILE = "job.pickle", "progress"
+
+
+def ranges_of(trials: Sequence[Trial], started: Callable[[str], None]) -> list[Range]:
+    def prepare(trial: Trial) -> Callable[[], None]:
+        def run() -> None:
+            # Waiting first puts the blame for a fault on the point that caused it.
+            trial.device.wait()
+            started(trial.point.id)
+            trial.prepare_caches()
+
+        return run
+
+    bench = trials[0].bench
+    background = [Range(name, bench.flush, bench.device.empty) for name in BACKGROUND_RANGES]
+    return background + [Range(trial.point.id, prepare(trial), trial.launch) for trial in trials]
+
+
+def replay(folder: Path) -> None:
+    import nvtx
+
+    job: Job = pickle.loads((folder / JOB_FILE).read_bytes())
+    bench = Bench(job.site.gpu.uuid)
+    with bench.at(job.site), (folder / PROGRESS_FILE).open("a", buffering=1) as progress:
+        trials = []
+        for point in job.points:
+            workload = job.workloads[point.curve.workload]
+            assert isinstance(workload, KernelWorkload)
+            trials.append(Trial(bench, job.site.gpu, workload, point))
+        for name, prepare, launch in ranges_of(trials, lambda point: print(point, file=progress)):
+            prepare()
+            with nvtx.annotate(name, domain=NVTX_DOMAIN):
+                launch()
+
+
+if __name__ == "__main__":
+    replay(Path(sys.argv[1]))

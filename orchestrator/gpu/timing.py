@@ -1,0 +1,101 @@
+"""Times a trial from unprofiled launches.
+
+A sample is the difference between two launches, so that what a launch itself costs cancels out.
+"""
+
+import statistics
+from collections.abc import Callable
+from typing import Any
+
+from cuda.bindings import driver as cu
+
+from orchestrator.analysis.sampling import sample_until_steady
+from orchestrator.gpu.device import Launch
+from orchestrator.gpu.driver import checked
+from orchestrator.gpu.trial import Trial
+from orchestrator.model.outcome import Timing
+from orchestrator.model.sweep import TimingSettings
+from orchestrator.model.workload import STEADY
+
+# Long enough for the events' jitter to be a small fraction of a percent.
+_TARGET_NS = 60_000
+_MOST_GROWTH = 100
+_MOST_LOOPS = 2**24
+
+
+class Timer:
+    def __init__(self) -> None:
+        self._events: list[tuple[Any, Any]] = []
+        # Each curve's last rate, from which its next point starts.
+        self._bytes_per_ns: dict[str, float] = {}
+
+    def time(self, trial: Trial, settings: TimingSettings) -> Timing:
+        workload = trial.workload
+        if workload.self_timed:
+            return _time_by_own_clock(trial, settings)
+        if workload.repeat and not trial.is_cold and trial.evaluator.value(workload.repeat_when):
+            return self._time_steady_state(trial, workload.repeat, settings)
+        prepare = trial.bench.flush if trial.is_cold else trial.device.hold
+        trial.prepare_caches()
+        return sample_until_steady(self._sampler(trial, prepare, trial.empty, trial.launch), settings)
+
+    def _time_steady_state(self, trial: Trial, repeat: str, settings: TimingSettings) -> Timing:
+        """Times many extra loops in one launch, and scales them to the loops of the point."""
+        curve, size = trial.point.curve.id, trial.point.footprint or 1
+        once = trial.launch_with(**{repeat: 1, STEADY: 1})
+        extra = min(max(1, round(_TARGET_NS * self._bytes_per_ns.get(curve, 0) / size)), _MOST_LOOPS)
+        while True:
+            longer = trial.launch_with(**{repeat: 1 + extra, STEADY: 1})
+            sample = self._sampler(trial, trial.device.hold, once, longer)
+            (elapsed,) = sample(1)  # It also warms the caches.
+            if elapsed >= _TARGET_NS / 2 or extra >= _MOST_LOOPS:
+                break
+            growth = _TARGET_NS / max(elapsed, _TARGET_NS / _MOST_GROWTH)
+            extra = min(round(extra * growth), _MOST_LOOPS)
+        self._bytes_per_ns[curve] = size * extra / max(elapsed, 1)
+        timing = sample_until_steady(sample, settings)
+        time_ns = timing.time_ns * trial.evaluator.count(repeat) / extra
+        return timing.model_copy(update={"time_ns": time_ns, "timed": "steady"})
+
+    def _sampler(self, trial: Trial, prepare: Launch, baseline: Launch, measured: Launch) -> Callable[[int], list[float]]:
+        stream = trial.device.stream
+
+        def sample(samples: int) -> list[float]:
+            # Every second timed launch reads about 0.4 us longer, whichever kernel it is. In this
+            # order each kernel takes both places.
+            launches = [baseline, measured, measured, baseline] * samples
+            while len(self._events) < len(launches):
+                self._events.append((checked(cu.cuEventCreate(0)), checked(cu.cuEventCreate(0))))
+            for (start, stop), launch in zip(self._events, launches, strict=False):
+                prepare()
+                checked(cu.cuEventRecord(start, stream))
+                launch()
+                checked(cu.cuEventRecord(stop, stream))
+            trial.device.wait()
+            ns = [1e6 * checked(cu.cuEventElapsedTime(*pair)) for pair in self._events[: len(launches)]]
+            return [(ns[at + 1] + ns[at + 2] - ns[at] - ns[at + 3]) / 2 for at in range(0, len(ns), 4)]
+
+        return sample
+
+
+def _time_by_own_clock(trial: Trial, settings: TimingSettings) -> Timing:
+    clock = trial.workload.self_timed
+    assert clock
+    cycles: list[int] = []
+
+    def sample(samples: int) -> list[float]:
+        times = []
+        for _ in range(samples):
+            if trial.is_cold:
+                trial.bench.flush()
+            trial.launch()
+            elapsed_cycles, elapsed_ns = trial.device.read(trial.addresses[clock.buffer], "QQ")
+            cycles.append(elapsed_cycles)
+            times.append(float(elapsed_ns))
+        return times
+
+    trial.prepare_caches()
+    timing = sample_until_steady(sample, settings)
+    accesses = max(1, trial.evaluator.count(clock.accesses))
+    latency = {"latency_cycles": statistics.median(cycles) / accesses, "latency_ns": timing.time_ns / accesses}
+    return timing.model_copy(update=latency | {"timed": "own_clock"})

@@ -1,0 +1,23 @@
+"""The base of every stored type."""
+
+import hashlib
+import json
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+Scalar = bool | int | float | str
+Aperture = Literal["device", "sysmem", "peer"]
+CacheControl = Literal["all", "none"]
+HostNuma = Literal["near", "far"]
+ProfilerName = Literal["auto", "cupti", "ncu", "ncu_kernel_replay", "none"]
+Source = Literal["measured", "recorded", "declared"]
+
+
+class Frozen(BaseModel):
+    # Deferred, so that a process pays only for the types that it validates.
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:12]

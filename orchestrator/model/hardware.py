@@ -1,0 +1,84 @@
+"""Nodes, their GPUs and the links between them."""
+
+from orchestrator.model.base import Frozen, Source
+
+SELF_LINK = "X"
+
+
+class Gpu(Frozen):
+    index: int  # As nvidia-smi numbers it.
+    uuid: str
+    model: str
+    compute_capability: int  # 90 for 9.0
+    sms: int
+    l2_bytes: int
+    memory_bytes: int
+    free_bytes: int
+    shared_bytes_per_sm: int | None = None
+    numa_node: int | None = None
+    dram_peak_gbps: float | None = None
+    pcie_peak_gbps: float | None = None
+    mig: bool = False
+    busy: bool = False  # Another process was using it when the node was described.
+
+
+class Link(Frozen):
+    accessor: int
+    owner: int
+    kind: str  # As nvidia-smi spells it: NV18, PIX, SYS.
+    peer_access: bool = True
+    peak_gbps: float | None = None
+
+    @property
+    def is_nvlink(self) -> bool:
+        return self.kind.startswith("NV")
+
+
+class Node(Frozen):
+    name: str
+    gpus: tuple[Gpu, ...]
+    links: tuple[Link, ...] = ()
+    numa_nodes: tuple[int, ...] = ()  # Those with CPUs that we may run on.
+    host_free_bytes: int | None = None
+    software: dict[str, str] = {}
+    source: Source = "measured"
+
+    def numa_node_for(self, gpu: Gpu, distance: str) -> int | None:
+        if distance == "near":
+            return gpu.numa_node if gpu.numa_node in self.numa_nodes else None
+        others = [node for node in self.numa_nodes if node != gpu.numa_node]
+        if gpu.numa_node is None or not others:
+            return None
+        near = gpu.numa_node
+        return max(others, key=lambda node: abs(node - near))
+
+
+class Site(Frozen):
+    """Where a point runs: the GPU that launches and, for peer memory, the one that owns it."""
+
+    node: str
+    gpu: Gpu
+    peer: Gpu | None = None
+    link: Link | None = None
+    host_numa_node: int | None = None
+
+    def holds(self, uses_host_memory: bool) -> frozenset[tuple[str, int | str]]:
+        """What nothing else may use while a point runs here.
+
+        A GPU's own links go with the GPU, which covers NVLink and a pair under one PCIe switch. The
+        matrix does not say which longer PCIe paths share a bridge, so they all hold the host.
+        """
+        held: list[int | str] = [gpu.index for gpu in (self.gpu, self.peer) if gpu]
+        if uses_host_memory or (self.link and not self.link.is_nvlink and self.link.kind not in ("PIX", SELF_LINK)):
+            held.append("host")
+        return frozenset((self.node, each) for each in held)
+
+
+class Diagnosis(Frozen):
+    """One line of `doctor`."""
+
+    check: str
+    ok: bool
+    found: str
+    fix: str = ""
+    required: bool = True  # False where only some features depend on it.

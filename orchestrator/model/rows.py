@@ -1,0 +1,42 @@
+"""The columns of results.parquet that every sweep has. Parameters and counters add their own."""
+
+Row = dict[str, bool | int | float | str | None]
+
+AXIS_COLUMNS: dict[str, type] = {
+    "workload": str,
+    "topology": str,
+    "aperture": str,
+    "cache_control": str,
+    "host_numa": str,
+    "profiler": str,
+    "footprint": int,
+}
+SITE_COLUMNS: dict[str, type] = {"node": str, "gpu": int, "peer_gpu": int, "link": str, "gpu_model": str, "gpu_uuid": str}
+RATE_COLUMNS = ("l1_hit_pct", "l2_hit_pct", "l2_read_hit_pct", "l2_write_hit_pct")
+FIXED_COLUMNS: dict[str, type] = {
+    "point": str,
+    "curve": str,
+    **AXIS_COLUMNS,
+    **SITE_COLUMNS,
+    "source": str,
+    "status": str,
+    "reason": str,
+    "rerun": str,
+    "kernel": str,
+    "launch": int,
+    "time_ns": float,
+    "spread_pct": float,
+    "noise_pct": float,
+    "samples": int,
+    "timed": str,
+    "bytes_moved": float,
+    "bandwidth_gbps": float,
+    "latency_cycles": float,
+    "latency_ns": float,
+    **dict.fromkeys(RATE_COLUMNS, float),
+    "sm_clock_mhz": int,
+    "passes": int,
+    "failed_checks": str,
+    "warnings": str,
+    "artifact": str,
+}

@@ -1,0 +1,84 @@
+"""A validated sweep: everything that planning and measuring need."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from orchestrator.model.base import Frozen, ProfilerName, Scalar
+from orchestrator.model.workload import Workload
+
+MOST_POINTS = 1_000_000
+# Every other axis is a workload's parameter.
+COMMON_AXES = ("workload", "topology", "aperture", "cache_control", "host_numa", "profiler", "footprint")
+Question = Literal[
+    "hierarchy",
+    "peer_caching",
+    "sysmem_caching",
+    "store_hits",
+    "load_paths",
+    "counter_consistency",
+    "profiler_audit",
+]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+
+
+class TimingSettings(Frozen):
+    noise_pct: Positive
+    budget_ms: Positive
+    min_samples: Annotated[int, Field(ge=3, le=10_000)]
+    timeout_s: Positive
+
+
+class ProfilerSettings(Frozen):
+    name: ProfilerName
+    ncu_path: str = "ncu"
+    clock_control: Literal["none", "base"] = "none"
+
+
+class DeclaredGpu(Frozen):
+    """What a topology matrix does not say."""
+
+    compute_capability: Annotated[int, Field(ge=75)]
+    sms: Annotated[int, Field(ge=1)]
+    l2: int | str
+    memory: int | str
+
+
+class ClusterSettings(Frozen):
+    kind: Literal["auto", "local", "ray", "recorded", "declared"]
+    address: str | None = None
+    node_timeout_s: Positive = 20
+    worker: str = "orchestrator.gpu.worker"
+    topology: str | None = None
+    nodes: Annotated[int, Field(ge=1, le=10_000)] = 1
+    gpu: DeclaredGpu | None = None
+
+
+class TrackingSettings(Frozen):
+    enabled: bool = True
+    uri: str | None = None
+    experiment: Annotated[str, Field(min_length=1, max_length=200)] = "cachesweep"
+
+
+class Grid(Frozen):
+    axes: dict[str, tuple[Scalar, ...]]
+    zip: tuple[tuple[str, ...], ...] = ()
+    exclude: tuple[dict[str, tuple[Scalar, ...]], ...] = ()
+
+
+class Sweep(Frozen):
+    name: str
+    questions: tuple[Question, ...]
+    grid: Grid
+    refine: bool
+    workloads: dict[str, Workload]
+    workload_axes: dict[str, tuple[str, ...]]  # The axes that change what each workload does.
+    counters: dict[str, str]  # A short label for each ncu name.
+    peer_counters: dict[str, str]
+    timing: TimingSettings
+    profiler: ProfilerSettings
+    cluster: ClusterSettings
+    tracking: TrackingSettings
+    output_dir: str
+    overrides: tuple[str, ...] = ()
+    config_dir: str | None = None

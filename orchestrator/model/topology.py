@@ -1,0 +1,39 @@
+"""The values of the topology axis."""
+
+import re
+from dataclasses import dataclass
+
+from orchestrator.model.errors import suggest
+
+PAIR_WORDS = ("nvlink", "pcie", "all_pairs")
+_WORDS = ("single", "each", *PAIR_WORDS)
+_NAMED = re.compile(r"(?:(?P<node>[^\s]+):)?(?:gpu)?(?P<gpu>\d{1,4})(?:-(?:gpu)?(?P<peer>\d{1,4}))?", re.IGNORECASE)
+_UUID = re.compile(r"(GPU|MIG)-([0-9a-f]{8}[0-9a-f-]*)", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Topology:
+    label: str
+    node: str | None = None
+    gpu: int | None = None
+    peer: int | None = None
+    uuid: str | None = None
+
+    @property
+    def is_pair(self) -> bool:
+        return self.label in PAIR_WORDS or self.peer is not None
+
+
+def parse_topology(value: object) -> Topology:
+    text = str(value).strip()
+    if text.lower() in _WORDS:
+        return Topology(text.lower())
+    if match := _UUID.fullmatch(text):
+        uuid = f"{match[1].upper()}-{match[2].lower()}"
+        return Topology(uuid, uuid=uuid)
+    if match := _NAMED.fullmatch(text):
+        node, gpu, peer = match["node"], int(match["gpu"]), match["peer"] and int(match["peer"])
+        label = f"{node + ':' if node else ''}gpu{gpu}{'' if peer is None else f'-gpu{peer}'}"
+        return Topology(label, node, gpu, None if peer is None else int(peer))
+    named = "Or name GPUs: gpu0, gpu0-gpu1, NODE:gpu0, or a UUID."
+    raise ValueError(f"unknown value '{text}'. {suggest(text, _WORDS)} {named}")

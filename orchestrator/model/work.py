@@ -1,0 +1,71 @@
+"""Curves, points and the batches that workers run."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from orchestrator.model.base import Aperture, CacheControl, Frozen, HostNuma, ProfilerName, Scalar
+from orchestrator.model.expressions import Evaluator
+from orchestrator.model.hardware import Gpu, Site
+from orchestrator.model.sweep import ProfilerSettings, TimingSettings
+from orchestrator.model.workload import CHECKING, STEADY, Workload
+
+# No GPU so far has more L1 in one SM.
+_MOST_L1_BYTES = 256 * 1024
+GPU_NAMES = ("sms", "l2_bytes", "cache_bytes", "compute_capability")
+
+
+class Curve(Frozen):
+    """All axes but footprint. An axis that the workload does not use is None."""
+
+    id: str
+    workload: str
+    topology: str
+    aperture: Aperture | None
+    cache_control: CacheControl
+    host_numa: HostNuma | None
+    profiler: ProfilerName
+    params: dict[str, Scalar]
+
+    def axes(self) -> dict[str, Scalar]:
+        common = {name: value for name, value in vars(self).items() if name not in ("id", "params")}
+        return {name: value for name, value in common.items() if value is not None} | self.params
+
+
+def point_id(curve_id: str, footprint: int | None) -> str:
+    return curve_id if footprint is None else f"{curve_id}-{footprint}"
+
+
+class Point(NamedTuple):
+    curve: Curve
+    footprint: int | None
+
+    @property
+    def id(self) -> str:
+        return point_id(self.curve.id, self.footprint)
+
+    def evaluator(self, workload: Workload, gpu: Gpu, **changes: Scalar) -> Evaluator:
+        """The scope of the workload's expressions at this point."""
+        scope = self.curve.axes() | {
+            "sms": gpu.sms,
+            "l2_bytes": gpu.l2_bytes,
+            "cache_bytes": gpu.l2_bytes + gpu.sms * _MOST_L1_BYTES,
+            "compute_capability": gpu.compute_capability,
+            CHECKING: 0,
+            STEADY: 0,
+        }
+        if self.footprint is not None:
+            scope["footprint"] = self.footprint
+        return Evaluator(scope | changes, workload.let)
+
+
+@dataclass(frozen=True)
+class Job:
+    """Points that share a site and a profiler, with all that a worker needs to run them."""
+
+    site: Site
+    points: tuple[Point, ...]
+    workloads: dict[str, Workload]
+    counters: tuple[str, ...]
+    timing: TimingSettings
+    profiler: ProfilerSettings
+    cwd: str = "."  # Where the sweep was started, for programs named by relative path.

@@ -1,0 +1,96 @@
+"""Finds the GPUs, or pairs of them, that a topology value stands for."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from orchestrator.model.errors import InputError, suggest
+from orchestrator.model.hardware import SELF_LINK, Gpu, Link, Node, Site
+from orchestrator.model.topology import Topology
+
+_PCIE_NEAREST_FIRST = ("PIX", "PXB", "PHB", "NODE", "SYS")
+_ONE_GPU = "peer memory needs two GPUs on one node"
+
+
+@dataclass(frozen=True, eq=False)
+class Placement:
+    """Sites that are alike for a curve, so that any of them may run it."""
+
+    key: str  # The same from one run to the next, for as long as like hardware is there.
+    sites: tuple[Site, ...]
+    impossible: str | None = None
+
+    @cached_property
+    def roomiest_first(self) -> tuple[Site, ...]:
+        return tuple(sorted(self.sites, key=lambda site: -site.gpu.free_bytes))
+
+
+def placements(topology: Topology, needs_peer: bool, host_numa: str | None, nodes: Sequence[Node]) -> list[Placement]:
+    is_floating = topology.label in ("single", "nvlink", "pcie")
+    groups: dict[str, list[tuple[Site, str | None]]] = defaultdict(list)
+    for node in nodes:
+        for gpu, link in _candidates(topology, node, needs_peer):
+            peer = next(each for each in node.gpus if each.index == link.owner) if link and needs_peer else None
+            numa_node = node.numa_node_for(gpu, host_numa) if host_numa else None
+            site = Site(node=node.name, gpu=gpu, peer=peer, link=link if peer else None, host_numa_node=numa_node)
+            names = [each.model if is_floating else each.uuid for each in (gpu, peer) if each]
+            if topology.label in ("nvlink", "pcie") and site.link:
+                names.append(site.link.kind)
+            groups["|".join(names)].append((site, _obstacle(site, needs_peer, host_numa)))
+    if not groups:
+        return [Placement("nowhere", (), _why_nowhere(topology, nodes))]
+    return [_best_of(key, candidates) for key, candidates in groups.items()]
+
+
+def _candidates(topology: Topology, node: Node, needs_peer: bool) -> Iterator[tuple[Gpu, Link | None]]:
+    if topology.node not in (None, node.name):
+        return
+    for gpu in node.gpus:
+        if topology.gpu not in (None, gpu.index) or not gpu.uuid.startswith(topology.uuid or ""):
+            continue
+        links = [link for link in node.links if link.accessor == gpu.index]
+        if topology.peer == gpu.index:
+            yield gpu, Link(accessor=gpu.index, owner=gpu.index, kind=SELF_LINK)
+        elif topology.is_pair:
+            wanted = {"nvlink": True, "pcie": False}.get(topology.label)
+            matching = [each for each in links if topology.peer in (None, each.owner) and wanted in (None, each.is_nvlink)]
+            yield from ((gpu, link) for link in (matching if needs_peer else matching[:1]))
+        else:
+            yield gpu, min(links, key=_distance, default=None)
+
+
+def _distance(link: Link) -> tuple[bool, int, int]:
+    """Nearest first. Among equals 0 takes 1 and 2 takes 3, so that pairs can run side by side."""
+    rank = -int(link.kind[2:]) if link.is_nvlink else (*_PCIE_NEAREST_FIRST, link.kind).index(link.kind)
+    return not link.peer_access, rank, link.accessor ^ link.owner
+
+
+def _obstacle(site: Site, needs_peer: bool, host_numa: str | None) -> str | None:
+    if needs_peer and not site.link:
+        return "a MIG instance has no peer access" if site.gpu.mig else _ONE_GPU
+    if site.link and not site.link.peer_access:
+        return f"the driver allows no peer access from gpu{site.link.accessor} to gpu{site.link.owner}"
+    if host_numa == "far" and site.host_numa_node is None:
+        return "host_numa=far needs a second NUMA node, and the GPU's own to be known"
+    return None
+
+
+def _best_of(key: str, candidates: list[tuple[Site, str | None]]) -> Placement:
+    possible = [site for site, obstacle in candidates if not obstacle]
+    if not possible:
+        return Placement(key, (candidates[0][0],), candidates[0][1])
+    idle = [site for site in possible if not (site.gpu.busy or (site.peer and site.peer.busy))] or possible
+    # Pairs stand in for each other only over the same kind of link.
+    nearest = min((site.link for site in idle if site.link), key=_distance, default=None)
+    return Placement(key, tuple(site for site in idle if not (site.link and nearest) or site.link.kind == nearest.kind))
+
+
+def _why_nowhere(topology: Topology, nodes: Sequence[Node]) -> str:
+    has_pairs = any(node.links for node in nodes)
+    if topology.gpu is None and topology.uuid is None:
+        return f"no two GPUs are joined by {'NVLink' if topology.label == 'nvlink' else 'PCIe alone'}" if has_pairs else _ONE_GPU
+    if topology.is_pair and not has_pairs and topology.node in (None, *(node.name for node in nodes)):
+        return _ONE_GPU
+    names = [gpu.uuid if topology.uuid else f"{node.name}:gpu{gpu.index}" for node in nodes for gpu in node.gpus]
+    raise InputError(f"grid.topology: there is no {topology.label}. {suggest(topology.label, names)}".rstrip())

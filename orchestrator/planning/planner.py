@@ -1,0 +1,203 @@
+"""Sweep x Nodes -> what runs where, and what is skipped and why."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+
+from orchestrator.model.base import Scalar, digest
+from orchestrator.model.errors import InputError
+from orchestrator.model.expressions import Evaluator
+from orchestrator.model.hardware import Node, Site
+from orchestrator.model.sizes import format_size
+from orchestrator.model.sweep import Sweep
+from orchestrator.model.work import Curve, Point
+from orchestrator.model.workload import KernelWorkload, Workload
+from orchestrator.planning.grid import (
+    Setting,
+    count_points,
+    exclusions_for,
+    footprints_of,
+    refuse_past_limit,
+    settings_of,
+    topology_of,
+)
+from orchestrator.planning.placement import Placement, placements
+
+# Room for a context, the profiler's buffers and the flush buffer, besides the workload's own.
+_CONTEXT_BYTES = 2**30
+_FLUSH_L2_MULTIPLE = 4
+# Pinned memory cannot be swapped out, so taking all of it would starve the host.
+_PINNABLE_SHARE = 0.8
+
+Unavailable = Callable[[Point], str | None]
+
+
+@dataclass(frozen=True)
+class Span:
+    """Points of one curve, and the sites that may run them."""
+
+    curve: Curve
+    footprints: Sequence[int | None]
+    sites: tuple[Site, ...]
+    uses_host_memory: bool = False
+
+    def points(self) -> list[Point]:
+        return [Point(self.curve, footprint) for footprint in self.footprints]
+
+
+@dataclass(frozen=True)
+class Skip:
+    point: Point
+    site: Site | None
+    reason: str
+
+
+@dataclass
+class Plan:
+    spans: list[Span] = field(default_factory=list)
+    skips: list[Skip] = field(default_factory=list)
+
+    @property
+    def size(self) -> int:
+        return sum(len(span.footprints) for span in self.spans)
+
+
+def make_plan(sweep: Sweep, nodes: Sequence[Node], unavailable: Unavailable | None = None) -> Plan:
+    refuse_past_limit(count_points(sweep))
+    return _Planner(sweep, nodes, unavailable).plan()
+
+
+class _Planner:
+    def __init__(self, sweep: Sweep, nodes: Sequence[Node], unavailable: Unavailable | None) -> None:
+        self._sweep, self._nodes, self._unavailable = sweep, nodes, unavailable
+        self._host_free = {node.name: node.host_free_bytes for node in nodes}
+        self._placements: dict[tuple[Scalar, bool, Scalar | None], list[Placement]] = {}
+        self._demands: dict[tuple[object, ...], dict[str, int] | str] = {}
+        self._fitting: dict[tuple[object, ...], tuple[Site, ...]] = {}
+        self._plan = Plan()
+
+    def plan(self) -> Plan:
+        wanted: dict[str, tuple[Curve, Placement, list[tuple[int | None, ...]]]] = {}
+        total = 0
+        for name, workload in self._sweep.workloads.items():
+            for setting, sizes in settings_of(self._sweep, name):
+                places = self._place(workload, setting)
+                excluded = exclusions_for(self._sweep.grid, setting)
+                if None in excluded:
+                    continue
+                unwanted = tuple(size for each in excluded for size in each or ())
+                for placement in places:
+                    footprints = self._footprints(placement, sizes, unwanted)
+                    curve = _curve(setting, workload, placement)
+                    wanted.setdefault(curve.id, (curve, placement, []))[2].append(footprints)
+                    total += len(footprints)
+                refuse_past_limit(total)
+        for curve, placement, lists in wanted.values():
+            merged = lists[0] if len(lists) == 1 else sorted({size for each in lists for size in each}, key=lambda s: s or 0)
+            self._add(curve, placement, merged)
+        return self._plan
+
+    def _place(self, workload: Workload, setting: Setting) -> list[Placement]:
+        topology = topology_of(setting["topology"])
+        if isinstance(workload, KernelWorkload):
+            apertures = set(workload.apertures(setting).values())
+            if unknown := apertures - {"device", "sysmem", "peer"}:
+                raise InputError(f"{setting['workload']}: '{unknown.pop()}' is not an aperture (device, sysmem, peer).")
+        else:
+            apertures = {str(setting.get("aperture", "peer" if topology.is_pair else "device"))}
+        if "sysmem" not in apertures:
+            del setting["host_numa"]
+        host_numa = setting.get("host_numa")
+        key = (topology.label, "peer" in apertures, host_numa)
+        if key not in self._placements:
+            self._placements[key] = placements(topology, key[1], str(host_numa) if host_numa else None, self._nodes)
+        return self._placements[key]
+
+    def _footprints(
+        self, placement: Placement, sizes: tuple[Scalar, ...], unwanted: tuple[Scalar, ...]
+    ) -> tuple[int | None, ...]:
+        if not sizes:
+            return (None,)
+        l2_bytes = (placement.sites[0].gpu if placement.sites else self._nodes[0].gpus[0]).l2_bytes
+        footprints, excluded = footprints_of(sizes, l2_bytes), set(footprints_of(unwanted, l2_bytes))
+        return tuple(size for size in footprints if size not in excluded) if excluded else footprints
+
+    def _add(self, curve: Curve, placement: Placement, footprints: Iterable[int | None]) -> None:
+        workload = self._sweep.workloads[curve.workload]
+        refusal = placement.impossible or _unfit_parameter(curve, workload)
+        first = placement.sites[0] if placement.sites else None
+        alike = (first and first.gpu.model, *(value for axis, value in curve.axes().items() if axis != "topology"))
+        runnable: dict[int, list[int | None]] = defaultdict(list)
+        sites_by_id = {}
+        for footprint in footprints:
+            point = Point(curve, footprint)
+            verdict = refusal or self._sites_for(point, placement, workload, alike)
+            if isinstance(verdict, str):
+                self._plan.skips.append(Skip(point, first, verdict))
+            else:
+                sites_by_id[id(verdict)] = verdict
+                runnable[id(verdict)].append(footprint)
+        for key, sizes in runnable.items():
+            self._plan.spans.append(Span(curve, sizes, sites_by_id[key], curve.host_numa is not None))
+
+    def _sites_for(
+        self, point: Point, placement: Placement, workload: Workload, alike: tuple[object, ...]
+    ) -> tuple[Site, ...] | str:
+        """The sites with room for a point, or why it cannot run."""
+        key = (point.footprint, *alike)
+        if key not in self._demands:
+            self._demands[key] = _demand(workload, point.evaluator(workload, placement.sites[0].gpu))
+        demand = self._demands[key]
+        if isinstance(demand, str):
+            return demand
+        if self._unavailable and (reason := self._unavailable(point)):
+            return reason
+        if not self._shortage(placement.roomiest_first[-1], demand) and (
+            len(placement.sites) == 1 or demand.keys() == {"device"}
+        ):
+            return placement.sites
+        fit_key = (placement, *demand.items())
+        if fit_key not in self._fitting:
+            sites = tuple(site for site in placement.sites if not self._shortage(site, demand))
+            # Equal sets share one tuple, by which spans and queues are grouped.
+            sites = placement.sites if len(sites) == len(placement.sites) else sites
+            self._fitting[fit_key] = self._fitting.setdefault((placement, *map(id, sites)), sites)
+        return self._fitting[fit_key] or self._shortage(placement.roomiest_first[0], demand) or ""
+
+    def _shortage(self, site: Site, demand: dict[str, int]) -> str | None:
+        for aperture, needed in demand.items():
+            if aperture == "sysmem":
+                host_free = self._host_free[site.node]
+                free = needed if host_free is None else int(_PINNABLE_SHARE * host_free)
+            else:
+                gpu = site.peer if aperture == "peer" and site.peer else site.gpu
+                free = gpu.free_bytes - _CONTEXT_BYTES - _FLUSH_L2_MULTIPLE * gpu.l2_bytes
+            if needed > free:
+                return f"needs {format_size(needed)} of {aperture} memory, and {format_size(max(free, 0))} is free"
+        return None
+
+
+def _curve(setting: Setting, workload: Workload, placement: Placement) -> Curve:
+    common = {axis: setting.get(axis) for axis in Curve.model_fields if axis not in ("id", "params")}
+    params = {name: setting[name] for name in workload.parameters}
+    return Curve.model_validate(common | {"id": digest(common, params, placement.key), "params": params})
+
+
+def _unfit_parameter(curve: Curve, workload: Workload) -> str | None:
+    """An axis may be shared by workloads that take different values."""
+    for name, value in curve.params.items():
+        if not workload.parameters[name].admits(value):
+            return f"{curve.workload} does not take {name}={value}"
+    return None
+
+
+def _demand(workload: Workload, evaluator: Evaluator) -> dict[str, int] | str:
+    """The bytes that a point needs in each aperture, or the requirement that it fails."""
+    for requirement in workload.requires:
+        if not evaluator.value(requirement.that):
+            return requirement.reason
+    demand: dict[str, int] = defaultdict(int)
+    if isinstance(workload, KernelWorkload):
+        for name, aperture in workload.apertures(evaluator.scope).items():
+            demand[aperture] += evaluator.count(workload.buffers[name].size)
+    return demand

@@ -1,0 +1,47 @@
+"""Keeps one GPU supplied with a live worker, so that a fault costs only its own point."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+
+from orchestrator.model.outcome import BatchResult, Outcome
+from orchestrator.model.work import Job
+from orchestrator.worker.process import Worker, WorkerLostError
+
+# A worker can be killed from outside, so a death that names no cause is blamed on a point only the second time.
+_DEATHS_TO_BLAME = 2
+_DEATHS_WITH_NO_POINT = 3
+
+
+class Supervisor:
+    def __init__(self, start: Callable[[], Worker], running: Worker | None = None) -> None:
+        self._start, self._worker = start, running
+
+    @property
+    def worker(self) -> Worker:
+        self._worker = self._worker or self._start()
+        return self._worker
+
+    def run(self, job: Job) -> BatchResult:
+        """Gives every point an outcome. Raises WorkerLostError where no worker can start on this GPU."""
+        failed: list[Outcome] = []
+        deaths: Counter[str | None] = Counter()
+        while job.points:
+            try:
+                result: BatchResult = self.worker.call("run", job, patience_s=job.timing.timeout_s)
+            except WorkerLostError as lost:
+                self.close()
+                deaths[lost.point] += 1
+                if deaths[None] >= _DEATHS_WITH_NO_POINT:
+                    raise
+                if lost.point and (lost.caused_by_point or deaths[lost.point] >= _DEATHS_TO_BLAME):
+                    failed += [Outcome.of(point, "failed", str(lost)) for point in job.points if point.id == lost.point]
+                    job = replace(job, points=tuple(point for point in job.points if point.id != lost.point))
+            else:
+                return BatchResult(failed + result.outcomes, result.artifacts)
+        return BatchResult(failed)
+
+    def close(self) -> None:
+        if self._worker:
+            self._worker.close()
+        self._worker = None
