@@ -1,5 +1,8 @@
-"""Where the shipped configs and kernels are."""
+"""Where the shipped configs and kernels are, and where work is cached."""
 
+import contextlib
+import os
+import tempfile
 from pathlib import Path
 
 _PACKAGE = Path(__file__).resolve().parent
@@ -8,3 +11,16 @@ _DATA = _PACKAGE if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent
 CONF = _DATA / "conf"
 WORKLOADS = _DATA / "workloads"
 RECORDING = _PACKAGE / "worker" / "h100_recording.json.xz"
+
+
+def cache_dir() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "cachesweep"
+
+
+def keep_in_cache(path: Path, content: bytes) -> None:
+    """A home that cannot be written costs only time."""
+    with contextlib.suppress(OSError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
+            file.write(content)
+        Path(file.name).replace(path)

@@ -12,7 +12,7 @@ let:
   sectors: (cdiv(count, 2) if stride == 1 else count) * loops
   past_l1: load in ('cg', 'volatile')
   # Overlapping loads are merged on their way to L2, so those that pass L1 overlap only when not counted.
-  overlap: count <= 4096 * sms and (steady or (loops > 1 and not past_l1))
+  overlap: steady and count <= 4096 * sms if past_l1 else loops > 1 and count <= 16384 * sms
 requires:
   - {that: footprint >= 16, reason: read needs at least 16 bytes}
   - {that: eviction == 'normal' or load != 'volatile', reason: volatile loads take no eviction policy}

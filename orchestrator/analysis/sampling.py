@@ -21,7 +21,9 @@ def summarise(samples: list[float]) -> Timing:
 
 
 def sample_until_steady(
-    sample: Callable[[int], list[float]], settings: TimingSettings, now: Callable[[], float] = time.perf_counter
+    sample: Callable[[int], list[float]],
+    settings: TimingSettings,
+    now: Callable[[], float] = time.perf_counter,
 ) -> Timing:
     start = now()
     samples = sample(settings.min_samples)

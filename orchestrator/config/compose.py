@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import yaml
 from hydra import compose, initialize_config_dir
 from omegaconf import OmegaConf
 
@@ -23,11 +24,13 @@ from orchestrator.model.sweep import (
 )
 from orchestrator.paths import CONF
 
+_DEFAULT_EXPERIMENT = "hierarchy"
+
 
 class _Root(Frozen):
     """The keys of conf/config.yaml."""
 
-    name: str | int
+    name: str | int | None
     questions: tuple[Question, ...]
     grid: dict[str, Any]
     refine: bool
@@ -40,15 +43,12 @@ class _Root(Frozen):
     output_dir: str
 
 
-def compose_config(overrides: Sequence[str], config_dir: Path | None = None) -> dict[str, Any]:
-    """The resolved config, not yet validated."""
-    return _compose(parse_overrides(overrides), ConfigFiles(config_dir))
-
-
-def compose_sweep(overrides: Sequence[str], config_dir: Path | None = None) -> Sweep:
+def compose_sweep(overrides: Sequence[str], config_dir: Path | None = None) -> tuple[Sweep, str]:
+    """The sweep, and the resolved config as YAML."""
     config_dir = config_dir and config_dir.expanduser().resolve()
     parsed, files = parse_overrides(overrides), ConfigFiles(config_dir)
-    root = validated(_Root, _compose(parsed, files))
+    config = _compose(parsed, files)
+    root = validated(_Root, config)
 
     names = as_list("grid.workload", root.grid.get("workload") or [])
     paths = [files.find("grid.workload", "workload", str(name)) for name in names]
@@ -58,14 +58,17 @@ def compose_sweep(overrides: Sequence[str], config_dir: Path | None = None) -> S
     # The experiment's other axes were written for its own workloads.
     inherited = set(root.grid) - given if "workload" in given else set()
     grid = dict(root.grid)
-    if "profiler" in parsed.choices and "profiler" not in given or not grid.get("profiler"):
+    if ("profiler" in parsed.choices and "profiler" not in given) or not grid.get("profiler"):
         grid["profiler"] = root.profiler.name
-    return Sweep(
-        name=str(root.name),
-        questions=root.questions,
+    # With other workloads, the default experiment lends its grid but is not what runs.
+    is_ad_hoc = "workload" in given and "experiment" not in parsed.choices
+    experiment = "-".join(workloads) if is_ad_hoc else parsed.choices.get("experiment", _DEFAULT_EXPERIMENT)
+    sweep = Sweep(
+        name=str(root.name or experiment),
+        questions=() if is_ad_hoc and "questions" not in parsed.values else root.questions,
         grid=build_grid(grid, workloads, workload_axes, inherited),
         # Footprints that were asked for by name are exactly what runs.
-        refine=root.refine and ("footprint" not in given or "refine" in parsed.values),
+        refine=root.refine and ("refine" in parsed.values or not (is_ad_hoc or "footprint" in given)),
         workloads=workloads,
         workload_axes=workload_axes,
         counters=_counters("counters", root.counters, files),
@@ -78,10 +81,7 @@ def compose_sweep(overrides: Sequence[str], config_dir: Path | None = None) -> S
         overrides=tuple(overrides),
         config_dir=config_dir and str(config_dir),
     )
-
-
-def as_yaml(config: dict[str, Any]) -> str:
-    return OmegaConf.to_yaml(config)
+    return sweep, yaml.safe_dump(config, sort_keys=False, allow_unicode=True, default_flow_style=None)
 
 
 def _compose(parsed: Overrides, files: ConfigFiles) -> dict[str, Any]:
@@ -94,9 +94,11 @@ def _compose(parsed: Overrides, files: ConfigFiles) -> dict[str, Any]:
             raise InputError(f"{path}: Hydra would take the shipped file of this name instead. Rename yours.")
     if files.config_dir:
         choices.append(f"hydra.searchpath=[{_quoted(f'file://{files.config_dir}')}]")
-    with reading(", ".join(map(str, own_files)) or "config"), initialize_config_dir(str(CONF), version_base="1.3"):
+    with (
+        reading(", ".join(map(str, own_files)) or "config"),
+        initialize_config_dir(str(CONF), version_base="1.3"),
+    ):
         config = compose("config", choices)
-    config.name = config.name or (chosen["experiment"].stem if "experiment" in chosen else "hierarchy")
     for key, value in parsed.values.items():
         with reading(key):
             OmegaConf.update(config, key, value, merge=True, force_add=True)

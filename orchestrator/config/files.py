@@ -77,7 +77,8 @@ def validated(model: type[Model], content: object, prefix: str = "") -> Model:
 
 def _locate(model: type[BaseModel], location: tuple[int | str, ...]) -> tuple[str, list[str]]:
     """The dotted key of an error, without pydantic's union labels, and the keys valid beside it."""
-    parts, siblings = [], list(model.model_fields)
+    parts: list[str] = []
+    siblings = list(model.model_fields)
     inside: type[BaseModel] | None = model
     for part in location:
         if not parts or isinstance(part, int) or inside:

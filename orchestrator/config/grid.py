@@ -21,13 +21,13 @@ _WORDS: dict[str, tuple[str, ...]] = {
 
 
 def as_list(key: str, values: Any) -> list[Any]:
-    values = values if isinstance(values, list) else [values]
-    if not values:
+    listed = values if isinstance(values, list) else [values]
+    if not listed:
         raise InputError(f"{key}: the list is empty. Give at least one value.")
-    for value in values:
+    for value in listed:
         if not isinstance(value, Scalar) or value == "":
             raise InputError(f"{key}: expected a word, a number or a flat list of them, not {value!r}.")
-    return values
+    return listed
 
 
 def build_grid(
@@ -36,7 +36,7 @@ def build_grid(
     workload_axes: Mapping[str, Sequence[str]],
     inherited: set[str],
 ) -> Grid:
-    """`inherited` axes come from an experiment that was written for other workloads, and go where they do not fit."""
+    """`inherited` axes were written for other workloads, and are dropped where they do not fit."""
     usable = {axis for axes in workload_axes.values() for axis in axes}
     usable |= set(COMMON_AXES) - {"footprint", "aperture"}
     axes = {}
@@ -58,8 +58,8 @@ def build_grid(
 def _unusable(axis: str, workloads: Mapping[str, Workload], usable: set[str]) -> InputError:
     if axis in COMMON_AXES or any(axis in workload.parameters for workload in workloads.values()):
         return InputError(
-            f"grid.{axis}: {' and '.join(workloads)} never uses it, so equal runs would get different labels. "
-            f"Drop the axis, or use it in the workload ({{{axis}}} in a command)."
+            f"grid.{axis}: {' and '.join(workloads)} never uses it, so equal runs would get "
+            f"different labels. Drop the axis, or use it in the workload ({{{axis}}} in a command)."
         )
     return InputError(f"grid.{axis}: not an axis of {' or '.join(workloads)}. {suggest(axis, sorted(usable))}")
 
@@ -117,9 +117,7 @@ def _parameter_value(key: str, value: Scalar, parameter: Parameter) -> Scalar:
     return type(parameter.default)(number)
 
 
-def _zip_groups(
-    given: Any, axes: Mapping[str, tuple[Scalar, ...]], dropped: set[str]
-) -> tuple[tuple[str, ...], ...]:
+def _zip_groups(given: Any, axes: Mapping[str, tuple[Scalar, ...]], dropped: set[str]) -> tuple[tuple[str, ...], ...]:
     nested = isinstance(given, list) and all(isinstance(each, list) for each in given)
     groups = [
         tuple(str(axis) for axis in as_list("grid.zip", group) if axis not in dropped)

@@ -11,7 +11,11 @@ from orchestrator.model.expressions import Evaluator, Expression
 from orchestrator.model.workload import ERRORS_ARGUMENT, KernelWorkload, Shape, Step
 
 _TYPE_NAMES = dict(
-    zip("?bBhHiIqQfd", "bool int8 uint8 int16 uint16 int32 uint32 int64 uint64 float double".split(), strict=True)
+    zip(
+        "?bBhHiIqQfd",
+        ["bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64", "float", "double"],
+        strict=True,
+    )
 )
 _MOST_THREADS = 1024
 _MOST_BLOCKS = (2**31 - 1, 65535, 65535)

@@ -46,10 +46,11 @@ class Bench:
                 arena.release()
 
     def flush(self) -> None:
+        self.device.forget_priorities()
         if self._has_peer:
             # Peer data is cached in its owner's L2.
-            self.device.wait()
             self._owner.make_current()
+            self._owner.forget_priorities()
             self._owner.flush()
             self._owner.wait()
             self.device.make_current()

@@ -3,9 +3,7 @@
 import base64
 import contextlib
 import json
-import os
 import re
-import tempfile
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -18,6 +16,7 @@ from orchestrator.model.base import digest
 from orchestrator.model.errors import InputError
 from orchestrator.model.expressions import Evaluator
 from orchestrator.model.workload import KernelWorkload
+from orchestrator.paths import cache_dir, keep_in_cache
 
 _SIGNATURE_HEADER = "cachesweep_signature.cuh"
 
@@ -56,18 +55,12 @@ def nvrtc_version() -> str:
 
 
 def compiled(program: Program) -> Compiled:
-    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "cachesweep"
-    path = folder / f"{digest(vars(program), own_source(_SIGNATURE_HEADER), nvrtc_version())}.json"
+    path = cache_dir() / f"{digest(vars(program), own_source(_SIGNATURE_HEADER), nvrtc_version())}.json"
     with contextlib.suppress(OSError, ValueError):
         kept = json.loads(path.read_bytes())
         return Compiled(base64.b64decode(kept["cubin"]), kept["symbols"], kept["signatures"])
     result = _compile(program)
-    # A home that cannot be written costs only time.
-    with contextlib.suppress(OSError):
-        folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile("w", dir=folder, delete=False) as file:
-            json.dump(vars(result) | {"cubin": base64.b64encode(result.cubin).decode()}, file)
-        Path(file.name).replace(path)
+    keep_in_cache(path, json.dumps(vars(result) | {"cubin": base64.b64encode(result.cubin).decode()}).encode())
     return result
 
 

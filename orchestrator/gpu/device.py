@@ -11,13 +11,12 @@ from orchestrator.gpu.arguments import Call
 from orchestrator.gpu.compiler import Compiled, Program, compiled, own_source
 from orchestrator.gpu.driver import attribute, checked, device_of
 from orchestrator.gpu.memory import allocate_on_gpu
+from orchestrator.model.hardware import FLUSH_L2_MULTIPLE
 
 Launch = Callable[[], None]
 
-# L2 does not evict in strict order of age, so a flush reads several times its size.
-FLUSH_L2_MULTIPLE = 3
 _HOLD_CYCLES = 30_000
-_WAKE_CYCLES = 100_000_000
+_WAKE_CYCLES = 40_000_000
 _DEFAULT_SHARED_BYTES = 48 * 1024
 
 
@@ -87,6 +86,7 @@ class Device:
 
     def forget_priorities(self) -> None:
         """Lines loaded with evict_last would outlive a flush. GPUs without that policy refuse, harmlessly."""
+        self.wait()
         cu.cuCtxResetPersistingL2Cache()
 
     def zero(self, address: int, size: int) -> None:

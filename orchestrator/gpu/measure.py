@@ -3,6 +3,7 @@
 import contextlib
 import time
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from orchestrator.gpu.bench import Bench
@@ -44,7 +45,9 @@ class Measurer:
         except CudaError as error:
             raise PoisonedError(f"The GPU reported {error}.") from None
         if shared or self._health.processes() > 1:
-            result.outcomes = [each.model_copy(update={"warnings": (*each.warnings, _SHARED)}) for each in result.outcomes]
+            result.outcomes = [
+                each.model_copy(update={"warnings": (*each.warnings, _SHARED)}) for each in result.outcomes
+            ]
         return result
 
     @contextlib.contextmanager
@@ -107,15 +110,18 @@ class Measurer:
             point = trial.point
             lost = counted.profiler != "none" and point.id not in counted.counters
             failure = "The profiler returned no counters for this point." if lost else reason
+            counters = counted.counters.get(point.id, {})
+            unread = [name for name, value in counters.items() if value is None]
+            warnings = (f"The profiler gave no value for {', '.join(unread)}.",) if unread else ()
             outcome = Outcome.of(
                 point,
                 "failed" if failure else "ok",
                 failure,
                 profiler=counted.profiler,
-                counters=counted.counters.get(point.id, {}),
+                counters=counters,
                 passes=counted.passes,
                 artifact=names.get(counted.reports.get(point.id, b"")),
-                **fields | {"warnings": fields["warnings"] + counted.warnings},
+                **fields | {"warnings": fields["warnings"] + counted.warnings + warnings},
             )
             result.outcomes.append(outcome)
 
@@ -128,13 +134,20 @@ class Measurer:
             wanted = [] if point.curve.profiler == "none" else metrics
             with self._failing_alone(point, result):
                 # The program has its own time limit, so every poll counts as progress.
-                launches, run = profile_program(job, point, workload, wanted, lambda id=point.id: heartbeat(id))  # type: ignore[misc]
+                launches, run = profile_program(job, point, workload, wanted, partial(heartbeat, point.id))
                 name = _report_name(point.id)
                 result.artifacts[name] = run.report
                 fields = _predictions(workload, point.evaluator(workload, job.site.gpu))
                 profiler = "ncu_kernel_replay" if point.curve.profiler == "ncu_kernel_replay" else "ncu"
                 result.outcomes.append(
-                    Outcome.of(point, profiler=profiler, launches=launches, passes=run.passes, artifact=name, **fields)
+                    Outcome.of(
+                        point,
+                        profiler=profiler,
+                        launches=launches,
+                        passes=run.passes,
+                        artifact=name,
+                        **fields,
+                    )
                 )
 
 

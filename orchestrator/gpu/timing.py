@@ -5,6 +5,7 @@ A sample is the difference between two launches, so that what a launch itself co
 
 import statistics
 from collections.abc import Callable
+from operator import mul
 from typing import Any
 
 from cuda.bindings import driver as cu
@@ -21,6 +22,10 @@ from orchestrator.model.workload import STEADY
 _TARGET_NS = 60_000
 _MOST_GROWTH = 100
 _MOST_LOOPS = 2**24
+# What a launch costs varies by some 0.4 us with its place in the stream, in cycles of two and four.
+# In these orders of baseline (-1) and measured (+1), each kernel takes every place equally often.
+_SHORT_ORDER = (-1, 1, 1, -1)
+_FULL_ORDER = (-1, 1, 1, -1, 1, -1, -1, 1)
 
 
 class Timer:
@@ -37,7 +42,7 @@ class Timer:
             return self._time_steady_state(trial, workload.repeat, settings)
         prepare = trial.bench.flush if trial.is_cold else trial.device.hold
         trial.prepare_caches()
-        return sample_until_steady(self._sampler(trial, prepare, trial.empty, trial.launch), settings)
+        return sample_until_steady(self._sampler(trial, prepare, trial.empty, trial.launch, _FULL_ORDER), settings)
 
     def _time_steady_state(self, trial: Trial, repeat: str, settings: TimingSettings) -> Timing:
         """Times many extra loops in one launch, and scales them to the loops of the point."""
@@ -46,7 +51,7 @@ class Timer:
         extra = min(max(1, round(_TARGET_NS * self._bytes_per_ns.get(curve, 0) / size)), _MOST_LOOPS)
         while True:
             longer = trial.launch_with(**{repeat: 1 + extra, STEADY: 1})
-            sample = self._sampler(trial, trial.device.hold, once, longer)
+            sample = self._sampler(trial, trial.device.hold, once, longer, _SHORT_ORDER)
             (elapsed,) = sample(1)  # It also warms the caches.
             if elapsed >= _TARGET_NS / 2 or extra >= _MOST_LOOPS:
                 break
@@ -57,13 +62,13 @@ class Timer:
         time_ns = timing.time_ns * trial.evaluator.count(repeat) / extra
         return timing.model_copy(update={"time_ns": time_ns, "timed": "steady"})
 
-    def _sampler(self, trial: Trial, prepare: Launch, baseline: Launch, measured: Launch) -> Callable[[int], list[float]]:
+    def _sampler(
+        self, trial: Trial, prepare: Launch, baseline: Launch, measured: Launch, order: tuple[int, ...]
+    ) -> Callable[[int], list[float]]:
         stream = trial.device.stream
 
         def sample(samples: int) -> list[float]:
-            # Every second timed launch reads about 0.4 us longer, whichever kernel it is. In this
-            # order each kernel takes both places.
-            launches = [baseline, measured, measured, baseline] * samples
+            launches = [measured if sign > 0 else baseline for sign in order] * samples
             while len(self._events) < len(launches):
                 self._events.append((checked(cu.cuEventCreate(0)), checked(cu.cuEventCreate(0))))
             for (start, stop), launch in zip(self._events, launches, strict=False):
@@ -73,7 +78,8 @@ class Timer:
                 checked(cu.cuEventRecord(stop, stream))
             trial.device.wait()
             ns = [1e6 * checked(cu.cuEventElapsedTime(*pair)) for pair in self._events[: len(launches)]]
-            return [(ns[at + 1] + ns[at + 2] - ns[at] - ns[at + 3]) / 2 for at in range(0, len(ns), 4)]
+            size = len(order)
+            return [2 * sum(map(mul, order, ns[at : at + size])) / size for at in range(0, len(ns), size)]
 
         return sample
 
@@ -97,5 +103,8 @@ def _time_by_own_clock(trial: Trial, settings: TimingSettings) -> Timing:
     trial.prepare_caches()
     timing = sample_until_steady(sample, settings)
     accesses = max(1, trial.evaluator.count(clock.accesses))
-    latency = {"latency_cycles": statistics.median(cycles) / accesses, "latency_ns": timing.time_ns / accesses}
+    latency = {
+        "latency_cycles": statistics.median(cycles) / accesses,
+        "latency_ns": timing.time_ns / accesses,
+    }
     return timing.model_copy(update=latency | {"timed": "own_clock"})

@@ -62,6 +62,7 @@ class Trial:
 
     def output_is_right(self) -> bool:
         """Launches once on fresh data, and runs the workload's check where it has one."""
+        self.device.forget_priorities()
         self.device.zero(self.bench.errors_word, 4)
         self.set_up()
         self.launch_with(**{CHECKING: 1})()
@@ -71,7 +72,6 @@ class Trial:
 
     def prepare_caches(self) -> None:
         """Gives the same cache state whatever ran before."""
-        self.device.forget_priorities()
         self.set_up()
         self.bench.flush()
         if not self.is_cold:

@@ -3,6 +3,8 @@
 from orchestrator.model.base import Frozen, Source
 
 SELF_LINK = "X"
+# L2 does not evict in strict order of age, so a flush reads several times its size.
+FLUSH_L2_MULTIPLE = 3
 
 
 class Gpu(Frozen):
@@ -62,6 +64,10 @@ class Site(Frozen):
     link: Link | None = None
     host_numa_node: int | None = None
 
+    @property
+    def label(self) -> str:
+        return site_label(self.node, self.gpu.index, self.peer and self.peer.index, self.link and self.link.kind)
+
     def holds(self, uses_host_memory: bool) -> frozenset[tuple[str, int | str]]:
         """What nothing else may use while a point runs here.
 
@@ -72,6 +78,10 @@ class Site(Frozen):
         if uses_host_memory or (self.link and not self.link.is_nvlink and self.link.kind not in ("PIX", SELF_LINK)):
             held.append("host")
         return frozenset((self.node, each) for each in held)
+
+
+def site_label(node: object, gpu: object, peer_gpu: object = None, link: object = None) -> str:
+    return f"{node}:gpu{gpu}" + ("" if peer_gpu is None else f"-gpu{peer_gpu} {link}")
 
 
 class Diagnosis(Frozen):

@@ -11,7 +11,14 @@ AXIS_COLUMNS: dict[str, type] = {
     "profiler": str,
     "footprint": int,
 }
-SITE_COLUMNS: dict[str, type] = {"node": str, "gpu": int, "peer_gpu": int, "link": str, "gpu_model": str, "gpu_uuid": str}
+SITE_COLUMNS: dict[str, type] = {
+    "node": str,
+    "gpu": int,
+    "peer_gpu": int,
+    "link": str,
+    "gpu_model": str,
+    "gpu_uuid": str,
+}
 RATE_COLUMNS = ("l1_hit_pct", "l2_hit_pct", "l2_read_hit_pct", "l2_write_hit_pct")
 FIXED_COLUMNS: dict[str, type] = {
     "point": str,

@@ -1,12 +1,13 @@
 """Curves, points and the batches that workers run."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from orchestrator.model.base import Aperture, CacheControl, Frozen, HostNuma, ProfilerName, Scalar
 from orchestrator.model.expressions import Evaluator
 from orchestrator.model.hardware import Gpu, Site
-from orchestrator.model.sweep import ProfilerSettings, TimingSettings
+from orchestrator.model.sweep import ProfilerSettings, Sweep, TimingSettings
 from orchestrator.model.workload import CHECKING, STEADY, Workload
 
 # No GPU so far has more L1 in one SM.
@@ -29,6 +30,21 @@ class Curve(Frozen):
     def axes(self) -> dict[str, Scalar]:
         common = {name: value for name, value in vars(self).items() if name not in ("id", "params")}
         return {name: value for name, value in common.items() if value is not None} | self.params
+
+    def label(self, sweep: Sweep) -> str:
+        return curve_label(sweep, self.axes())
+
+
+def curve_label(sweep: Sweep, axes: Mapping[str, object]) -> str:
+    """The workload, then only the axes that the sweep varies."""
+    varying = [axis for axis, values in sweep.grid.axes.items() if len(values) > 1 and axis in axes]
+    plain = ("aperture", "topology", "profiler")
+    words = (
+        str(axes[axis]) if axis in plain else f"{axis}={axes[axis]}"
+        for axis in varying
+        if axis not in ("workload", "footprint")
+    )
+    return " ".join((str(axes["workload"]), *words))
 
 
 def point_id(curve_id: str, footprint: int | None) -> str:

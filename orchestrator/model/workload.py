@@ -91,7 +91,7 @@ class KernelWorkload(_Workload):
     def steps(self) -> dict[str, Step]:
         """The measured launch and its helpers by role, each complete."""
         shared = {"args": self.args, "blocks": self.blocks, "threads": self.threads}
-        steps = {"measured": Step(kernel=self.kernel, shared_bytes=self.shared_bytes, **shared)}  # type: ignore[arg-type]
+        steps = {"measured": Step(kernel=self.kernel, shared_bytes=self.shared_bytes, **shared)}
         for role, step in (("setup", self.setup), ("check", self.check)):
             if step:
                 omitted = {key: value for key, value in shared.items() if getattr(step, key) is None}

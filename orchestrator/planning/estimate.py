@@ -11,7 +11,7 @@ from orchestrator.planning.planner import Span
 _START_S = 5.0
 _NCU_START_S = 6.0
 _PROGRAM_S = 10.0
-_POINT_S = {"none": 0.002, "auto": 0.003, "cupti": 0.003, "ncu": 0.1, "ncu_kernel_replay": 0.17}
+_POINT_S = {"none": 0.0015, "auto": 0.002, "cupti": 0.002, "ncu": 0.1, "ncu_kernel_replay": 0.17}
 _BYTES_PER_S = {"sysmem": 50e9, "peer": 100e9}
 _DEVICE_BYTES_PER_S = 2500e9
 _SWEEPS_OF_MEMORY = 30  # Set-up, check, samples and passes together.

@@ -54,7 +54,9 @@ def _candidates(topology: Topology, node: Node, needs_peer: bool) -> Iterator[tu
             yield gpu, Link(accessor=gpu.index, owner=gpu.index, kind=SELF_LINK)
         elif topology.is_pair:
             wanted = {"nvlink": True, "pcie": False}.get(topology.label)
-            matching = [each for each in links if topology.peer in (None, each.owner) and wanted in (None, each.is_nvlink)]
+            matching = [
+                each for each in links if topology.peer in (None, each.owner) and wanted in (None, each.is_nvlink)
+            ]
             yield from ((gpu, link) for link in (matching if needs_peer else matching[:1]))
         else:
             yield gpu, min(links, key=_distance, default=None)
@@ -89,7 +91,11 @@ def _best_of(key: str, candidates: list[tuple[Site, str | None]]) -> Placement:
 def _why_nowhere(topology: Topology, nodes: Sequence[Node]) -> str:
     has_pairs = any(node.links for node in nodes)
     if topology.gpu is None and topology.uuid is None:
-        return f"no two GPUs are joined by {'NVLink' if topology.label == 'nvlink' else 'PCIe alone'}" if has_pairs else _ONE_GPU
+        return (
+            f"no two GPUs are joined by {'NVLink' if topology.label == 'nvlink' else 'PCIe alone'}"
+            if has_pairs
+            else _ONE_GPU
+        )
     if topology.is_pair and not has_pairs and topology.node in (None, *(node.name for node in nodes)):
         return _ONE_GPU
     names = [gpu.uuid if topology.uuid else f"{node.name}:gpu{gpu.index}" for node in nodes for gpu in node.gpus]

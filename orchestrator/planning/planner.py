@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from orchestrator.model.base import Scalar, digest
 from orchestrator.model.errors import InputError
 from orchestrator.model.expressions import Evaluator
-from orchestrator.model.hardware import Node, Site
+from orchestrator.model.hardware import FLUSH_L2_MULTIPLE, Node, Site
 from orchestrator.model.sizes import format_size
 from orchestrator.model.sweep import Sweep
 from orchestrator.model.work import Curve, Point
@@ -25,7 +25,6 @@ from orchestrator.planning.placement import Placement, placements
 
 # Room for a context, the profiler's buffers and the flush buffer, besides the workload's own.
 _CONTEXT_BYTES = 2**30
-_FLUSH_L2_MULTIPLE = 4
 # Pinned memory cannot be swapped out, so taking all of it would starve the host.
 _PINNABLE_SHARE = 0.8
 
@@ -93,7 +92,9 @@ class _Planner:
                     total += len(footprints)
                 refuse_past_limit(total)
         for curve, placement, lists in wanted.values():
-            merged = lists[0] if len(lists) == 1 else sorted({size for each in lists for size in each}, key=lambda s: s or 0)
+            merged = (
+                lists[0] if len(lists) == 1 else sorted({size for each in lists for size in each}, key=lambda s: s or 0)
+            )
             self._add(curve, placement, merged)
         return self._plan
 
@@ -126,7 +127,10 @@ class _Planner:
         workload = self._sweep.workloads[curve.workload]
         refusal = placement.impossible or _unfit_parameter(curve, workload)
         first = placement.sites[0] if placement.sites else None
-        alike = (first and first.gpu.model, *(value for axis, value in curve.axes().items() if axis != "topology"))
+        alike = (
+            first and first.gpu.model,
+            *(value for axis, value in curve.axes().items() if axis != "topology"),
+        )
         runnable: dict[int, list[int | None]] = defaultdict(list)
         sites_by_id = {}
         for footprint in footprints:
@@ -171,7 +175,7 @@ class _Planner:
                 free = needed if host_free is None else int(_PINNABLE_SHARE * host_free)
             else:
                 gpu = site.peer if aperture == "peer" and site.peer else site.gpu
-                free = gpu.free_bytes - _CONTEXT_BYTES - _FLUSH_L2_MULTIPLE * gpu.l2_bytes
+                free = gpu.free_bytes - _CONTEXT_BYTES - FLUSH_L2_MULTIPLE * gpu.l2_bytes
             if needed > free:
                 return f"needs {format_size(needed)} of {aperture} memory, and {format_size(max(free, 0))} is free"
         return None

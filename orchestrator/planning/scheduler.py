@@ -14,9 +14,10 @@ from orchestrator.planning.planner import Span
 # A curve this short stays on one GPU, so that it shows no step between two of them.
 _WHOLE_CURVE_POINTS = 64
 _CHUNK_POINTS = 32
-_MOST_BATCH_POINTS = 256
+# Starting a CUPTI pass costs as much as counting 900 points.
+_MOST_BATCH_POINTS = 1024
 # A batch is what an interruption loses. ncu's start-up wants longer ones.
-_BATCH_S, _NCU_BATCH_S = 3.0, 60.0
+_BATCH_S, _NCU_BATCH_S = 2.5, 60.0
 
 
 @dataclass
@@ -37,7 +38,9 @@ class Batch:
     chunks: tuple[tuple[Span, int, int], ...] = ()
 
     def points(self) -> tuple[Point, ...]:
-        return tuple(Point(span.curve, size) for span, start, stop in self.chunks for size in span.footprints[start:stop])
+        return tuple(
+            Point(span.curve, size) for span, start, stop in self.chunks for size in span.footprints[start:stop]
+        )
 
 
 class Scheduler:
@@ -50,7 +53,13 @@ class Scheduler:
             self._add(span)
         for slots in self._slots.values():
             # What is hardest to place goes first: a host that only one batch may use, pairs, then pinned work.
-            slots.sort(key=lambda slot: ((slot.site.node, "host") not in slot.holds, -len(slot.holds), slot.queue.lanes))
+            slots.sort(
+                key=lambda slot: (
+                    (slot.site.node, "host") not in slot.holds,
+                    -len(slot.holds),
+                    slot.queue.lanes,
+                )
+            )
 
     @property
     def waiting(self) -> int:
@@ -93,7 +102,7 @@ class Scheduler:
         queue.points += count
 
     def _draw(self, queue: _Queue) -> Iterator[tuple[Span, int, int]]:
-        most = _MOST_BATCH_POINTS * (4 if queue.batch_s == _NCU_BATCH_S else 1)
+        most = _MOST_BATCH_POINTS
         if queue.lanes > 1:
             # Batches shrink towards the end, so that all GPUs finish together.
             most = min(most, queue.points // (2 * queue.lanes))

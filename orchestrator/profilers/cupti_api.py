@@ -26,7 +26,13 @@ _FIELDS: dict[str, dict[str, Any]] = {
     "ProfilerHostDeinitialize": _HOST,
     "ProfilerHostGetSupportedChips": {"count": c_size_t, "chips": _NAMES},
     "ProfilerHostGetBaseMetrics": {**_HOST, "kind": c_int, **_METRICS},
-    "ProfilerHostGetSubMetrics": {**_HOST, "kind": c_int, "metric": c_char_p, "count": c_size_t, "suffixes": _NAMES},
+    "ProfilerHostGetSubMetrics": {
+        **_HOST,
+        "kind": c_int,
+        "metric": c_char_p,
+        "count": c_size_t,
+        "suffixes": _NAMES,
+    },
     "ProfilerHostConfigAddMetrics": {**_HOST, **_METRICS},
     "ProfilerHostGetConfigImageSize": {**_HOST, "config_size": c_size_t},
     "ProfilerHostGetConfigImage": {**_HOST, **_CONFIG},
@@ -56,12 +62,22 @@ _FIELDS: dict[str, dict[str, Any]] = {
         "target_nesting_level": c_uint16,
     },
     "RangeProfilerStart": _PROFILER,
-    "RangeProfilerStop": {**_PROFILER, "pass_index": c_size_t, "target_nesting_level": c_size_t, "done": c_uint8},
+    "RangeProfilerStop": {
+        **_PROFILER,
+        "pass_index": c_size_t,
+        "target_nesting_level": c_size_t,
+        "done": c_uint8,
+    },
     "RangeProfilerPushRange": {**_PROFILER, "name": c_char_p},
     "RangeProfilerPopRange": _PROFILER,
     "RangeProfilerDecodeData": {**_PROFILER, "dropped": c_size_t},
     "RangeProfilerGetCounterDataInfo": {**_DATA, "ranges": c_size_t},
-    "RangeProfilerCounterDataGetRangeInfo": {**_DATA, "range": c_size_t, "delimiter": c_char_p, "name": c_char_p},
+    "RangeProfilerCounterDataGetRangeInfo": {
+        **_DATA,
+        "range": c_size_t,
+        "delimiter": c_char_p,
+        "name": c_char_p,
+    },
 }
 USER_RANGE, USER_REPLAY = 2, 3
 METRIC_KINDS = range(3)  # counter, ratio, throughput
@@ -99,7 +115,10 @@ def call(function: str, **fields: object) -> Any:
 
 
 def metric_fields(names: Sequence[str]) -> dict[str, object]:
-    return {"metrics": (c_char_p * len(names))(*(name.encode() for name in names)), "metric_count": len(names)}
+    return {
+        "metrics": (c_char_p * len(names))(*(name.encode() for name in names)),
+        "metric_count": len(names),
+    }
 
 
 def version() -> int:

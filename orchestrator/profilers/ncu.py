@@ -82,6 +82,8 @@ def command_line(ncu: str, run: NcuRun, settings: ProfilerSettings, folder: Path
         "log-file": str(folder / "ncu.log"),
         "export": str(folder / "report.ncu-rep"),
     }
+    if run.replay_mode == "application":
+        options["app-replay-buffer"] = "memory"
     pairs = [word for name, value in options.items() for word in (f"--{name}", value)]
     return [ncu, *pairs, "--disable-extra-suffixes", "--force-overwrite", *run.filters, *run.program]
 

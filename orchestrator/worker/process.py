@@ -70,7 +70,11 @@ class Worker:
     @classmethod
     def adopt(cls, handover: Handover) -> "Worker":
         # Opened without blocking, which a pipe whose other end has died would do for ever.
-        ends = ((handover.requests, os.O_WRONLY), (handover.replies, os.O_RDONLY), (handover.output, os.O_RDONLY))
+        ends = (
+            (handover.requests, os.O_WRONLY),
+            (handover.replies, os.O_RDONLY),
+            (handover.output, os.O_RDONLY),
+        )
         fds = [os.open(path, mode | os.O_NONBLOCK) for path, mode in ends]
         for fd in fds:
             os.set_blocking(fd, True)

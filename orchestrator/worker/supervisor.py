@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 
+from orchestrator.model.errors import CachesweepError
+from orchestrator.model.hardware import Gpu
 from orchestrator.model.outcome import BatchResult, Outcome
 from orchestrator.model.work import Job
 from orchestrator.worker.process import Worker, WorkerLostError
@@ -21,6 +23,13 @@ class Supervisor:
     def worker(self) -> Worker:
         self._worker = self._worker or self._start()
         return self._worker
+
+    def prepare(self, gpu: Gpu, counting: bool) -> None:
+        """Only a head start: whatever goes wrong here shows again in the first job."""
+        try:
+            self.worker.call("prepare", gpu, counting)
+        except CachesweepError:
+            self.close()
 
     def run(self, job: Job) -> BatchResult:
         """Gives every point an outcome. Raises WorkerLostError where no worker can start on this GPU."""

@@ -1,0 +1,112 @@
+"""Plans a sweep on real, recorded or declared nodes, and refuses what could never run."""
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from itertools import islice
+from pathlib import Path
+
+from orchestrator.cluster.fleet import open_fleet, resolve_kind
+from orchestrator.config.compose import compose_sweep, shipped_counters
+from orchestrator.model.errors import InputError
+from orchestrator.model.hardware import Gpu, Link, Node
+from orchestrator.model.sizes import parse_size
+from orchestrator.model.sweep import ClusterSettings, Sweep
+from orchestrator.model.work import Point
+from orchestrator.model.workload import KernelWorkload
+from orchestrator.planning.grid import count_points, refuse_past_limit
+from orchestrator.planning.planner import Plan, make_plan
+from orchestrator.store.tracking import resolve_uri
+from orchestrator.worker.recording import Recording
+
+_MOST_CURVES_COMPILED = 16
+
+
+def load_sweep(overrides: Sequence[str], config_dir: Path | None) -> tuple[Sweep, str]:
+    """The sweep and its resolved YAML, after every check that needs no node."""
+    sweep, config_yaml = compose_sweep(overrides, config_dir)
+    refuse_past_limit(count_points(sweep))
+    if own := (sweep.counters | sweep.peer_counters).keys() - shipped_counters():
+        from orchestrator.profilers.chips import check_spelling
+
+        check_spelling(sorted(own))
+    cluster = sweep.cluster
+    for key, kind in (("address", "ray"), ("topology", "declared")):
+        if getattr(cluster, key) and cluster.kind != kind:
+            raise InputError(f"cluster.{key}: this needs cluster={kind} as well.")
+    if sweep.tracking.enabled and (sweep.tracking.uri or os.environ.get("MLFLOW_TRACKING_URI")):
+        # Fixed now, so that a resume from another folder or shell finds the same store.
+        tracking = sweep.tracking.model_copy(update={"uri": resolve_uri(sweep.tracking.uri, Path(sweep.output_dir))})
+        sweep = sweep.model_copy(update={"tracking": tracking})
+    return sweep, config_yaml
+
+
+def plan_on(sweep: Sweep, nodes: Sequence[Node]) -> Plan:
+    is_recorded = nodes[0].source == "recorded"
+    if sweep.config_dir:
+        plan = make_plan(sweep, nodes)
+        _check_kernels(sweep, plan)
+        if not is_recorded:
+            return plan
+    return make_plan(sweep, nodes, Recording(sweep.workloads).why_unavailable if is_recorded else None)
+
+
+def refuse_if_empty(plan: Plan) -> None:
+    if not plan.spans:
+        reasons = Counter(skip.reason for skip in plan.skips).most_common(5)
+        lines = [f"{count:,} skipped: {reason}" for reason, count in reasons] or ["grid.exclude leaves none"]
+        raise InputError(f"No point of this sweep can run. {'; '.join(lines)}.")
+
+
+def preview(sweep: Sweep) -> tuple[list[Node], Plan]:
+    kind = resolve_kind(sweep.cluster)
+    if kind == "declared":
+        nodes = declared_nodes(sweep.cluster)
+    else:
+        with open_fleet(sweep, kind, will_run=False) as fleet:
+            nodes = fleet.require_nodes()
+    return nodes, plan_on(sweep, nodes)
+
+
+def declared_nodes(cluster: ClusterSettings) -> list[Node]:
+    from orchestrator.readers.topology import read_topology
+
+    if not cluster.topology or not cluster.gpu:
+        raise InputError("cluster.topology: give a file saved with `nvidia-smi topo -m > topo.txt`.")
+    matrix = read_topology(Path(cluster.topology).expanduser())
+    try:
+        l2_bytes, memory = (int(parse_size(size).amount) for size in (cluster.gpu.l2, cluster.gpu.memory))
+    except ValueError as error:
+        raise InputError(f"cluster.gpu: {error}") from None
+    like = Gpu(
+        index=0,
+        uuid="",
+        model="declared GPU",
+        compute_capability=cluster.gpu.compute_capability,
+        sms=cluster.gpu.sms,
+        l2_bytes=l2_bytes,
+        memory_bytes=memory,
+        free_bytes=memory,
+    )
+    links = tuple(Link(accessor=a, owner=b, kind=kind) for (a, b), kind in matrix.links.items())
+    numa_nodes = tuple(sorted({node for node in matrix.numa.values() if node is not None}))
+    nodes = []
+    for number in range(cluster.nodes):
+        gpus = tuple(
+            like.model_copy(update={"index": index, "uuid": f"declared-{number}-{index}", "numa_node": numa})
+            for index, numa in matrix.numa.items()
+        )
+        nodes.append(Node(name=f"node{number}", gpus=gpus, links=links, numa_nodes=numa_nodes, source="declared"))
+    return nodes
+
+
+def _check_kernels(sweep: Sweep, plan: Plan) -> None:
+    """Compiles here, so that a mistake stops the sweep once and does not fail each of its points."""
+    from orchestrator.gpu.arguments import check_launchable
+
+    for name, workload in sweep.workloads.items():
+        spans = (span for span in plan.spans if span.curve.workload == name and span.footprints)
+        for span in islice(spans, _MOST_CURVES_COMPILED) if isinstance(workload, KernelWorkload) else ():
+            assert isinstance(workload, KernelWorkload)
+            for footprint in {span.footprints[0], span.footprints[-1]}:
+                check_launchable(workload, Point(span.curve, footprint).evaluator(workload, span.sites[0].gpu))

@@ -1,0 +1,107 @@
+"""Writes a running sweep down: the journal first, then whatever follows from it."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING
+
+from orchestrator.model.hardware import Site
+from orchestrator.model.journal import End, Entry, Line, Start
+from orchestrator.model.outcome import BatchResult, Outcome
+from orchestrator.model.record import Record
+from orchestrator.model.work import Point
+from orchestrator.planning.planner import Skip
+from orchestrator.store.folder import SweepFolder
+from orchestrator.store.history import History
+from orchestrator.store.journal import JournalWriter, read_journal
+
+if TYPE_CHECKING:
+    from orchestrator.store.table import ResultsTable
+
+_SKIPS_AN_ENTRY = 2000
+
+
+def now_ms() -> int:
+    return time.time_ns() // 1_000_000
+
+
+class Recorder:
+    def __init__(self, folder: SweepFolder, history: History, start: Start, on_line: Callable[[], None]) -> None:
+        self.folder, self.history, self._on_line = folder, history, on_line
+        # What a point cost, by curve and footprint, and where each curve ran: refinement goes by these.
+        self.costs: dict[str, dict[int, float]] = defaultdict(dict)
+        self.gpu_of_curve: dict[str, str] = {}
+        self._refines = start.sweep.refine
+        with folder.writing():
+            self._journal = JournalWriter(folder.journal, history.size)
+        self._append(start)
+        self._offset = 0
+        self._table: ResultsTable | None = None
+        # Imports pandas and builds rows while the main thread waits for Ray and for the GPUs.
+        self._background = ThreadPoolExecutor(1)
+        for line, _ in read_journal(folder.journal) if self._refines else ():
+            if isinstance(line, Entry):
+                self._note_costs(line)
+        self._background.submit(self._tabulate)
+
+    def skip(self, skips: Iterable[Skip]) -> None:
+        by_site: dict[int, list[Skip]] = defaultdict(list)
+        for skip in skips:
+            if skip.point.id not in self.history.statuses:
+                by_site[id(skip.site)].append(skip)
+        for alike in by_site.values():
+            for at in range(0, len(alike), _SKIPS_AN_ENTRY):
+                part = alike[at : at + _SKIPS_AN_ENTRY]
+                outcomes = [Outcome.of(skip.point, "skipped", skip.reason) for skip in part]
+                self.deliver(part[0].site, [skip.point for skip in part], BatchResult(outcomes))
+
+    def deliver(self, site: Site | None, points: Sequence[Point], result: BatchResult) -> None:
+        for name, content in result.artifacts.items():
+            self.folder.write(self.folder.profiles / name, content)
+        curves = tuple({point.curve.id: point.curve for point in points}.values())
+        entry = Entry(at_ms=now_ms(), site=site, curves=curves, outcomes=tuple(result.outcomes))
+        self._append(entry)
+        if self._refines:
+            self._note_costs(entry)
+        self._background.submit(self._tabulate)
+
+    def has_run(self, point_id: str) -> bool:
+        return self.history.statuses.get(point_id, "skipped") != "skipped"
+
+    def end(self, owed: int) -> Record:
+        self._append(End(at_ms=now_ms(), owed=owed))
+        table = self._background.submit(self._tabulate).result().table()
+        from orchestrator.store.results import write_results
+
+        return write_results(self.folder, self.history, table)
+
+    def close(self) -> None:
+        self._background.shutdown(cancel_futures=True)
+        self._journal.close()
+
+    def _append(self, line: Line) -> None:
+        with self.folder.writing():
+            written = self._journal.append(line)
+        self.history.add(written, self._journal.size)
+        self._on_line()
+
+    def _note_costs(self, entry: Entry) -> None:
+        for outcome in entry.outcomes:
+            if entry.site and outcome.timing and outcome.footprint:
+                per_byte = outcome.timing.time_ns / outcome.bytes_moved if outcome.bytes_moved else None
+                if cost := outcome.timing.latency_cycles or per_byte:
+                    self.costs[outcome.curve][outcome.footprint] = cost
+                    self.gpu_of_curve.setdefault(outcome.curve, entry.site.gpu.uuid)
+
+    def _tabulate(self) -> "ResultsTable":
+        """From the journal, not from memory, so that the table holds exactly what the journal does."""
+        import orchestrator.app.report  # noqa: F401
+        from orchestrator.store.table import ResultsTable
+
+        self._table = self._table or ResultsTable(self.history.start)
+        for line, offset in read_journal(self.folder.journal, self._offset):
+            if isinstance(line, Entry):
+                self._table.add(line)
+            self._offset = offset
+        return self._table

@@ -1,0 +1,83 @@
+"""`resume`: decides what a stored sweep still needs, and refuses what would not match it."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from orchestrator.app.planning import load_sweep
+from orchestrator.app.running import Ending, Observer, courier_for, experiment_name, run_sweep
+from orchestrator.model.errors import InputError
+from orchestrator.model.sweep import Sweep, TrackingSettings
+from orchestrator.store.folder import SweepFolder
+from orchestrator.store.history import History
+from orchestrator.store.secrets import HIDDEN, redacted
+
+
+def resume_sweep(folder: SweepFolder, overrides: Sequence[str], config_dir: Path | None, observer: Observer) -> Ending:
+    with folder.exclusively():
+        history = History.of(folder)
+        stored = history.start.sweep
+        tracking = _tracking(stored.tracking, overrides)
+        if history.owed == 0 and not config_dir and all(map(_is_about_tracking, overrides)):
+            return _deliver_only(folder, history, stored.model_copy(update={"tracking": tracking}))
+        config_dir = config_dir or (Path(stored.config_dir) if stored.config_dir else None)
+        sweep, config_yaml = load_sweep([*stored.overrides, *overrides], config_dir)
+        _refuse_changes(stored, sweep)
+        sweep = sweep.model_copy(update={"tracking": tracking, "output_dir": str(folder.path.parent)})
+        return run_sweep(sweep, config_yaml, observer, (folder, history))
+
+
+def _deliver_only(folder: SweepFolder, history: History, sweep: Sweep) -> Ending:
+    """Nothing is left to measure, so neither the cluster nor the config files are needed."""
+    with courier_for(sweep, folder.path.parent) as courier:
+        if courier:
+            courier.follow(folder, experiment_name(history.start.model_copy(update={"sweep": sweep})))
+        from orchestrator.app.report import write_report
+        from orchestrator.store.results import read_record
+
+        record = read_record(folder, refresh=True)
+        review = write_report(folder, record)
+        return Ending(folder, record, review, courier.wait() if courier else None)
+
+
+def _is_about_tracking(override: str) -> bool:
+    return override.lstrip("+").startswith(("tracking.", "tracking="))
+
+
+def _tracking(stored: TrackingSettings, overrides: Sequence[str]) -> TrackingSettings:
+    """The store that the sweep began in, unless another is named. Its password was never written down."""
+    tracking = stored
+    if given := list(filter(_is_about_tracking, overrides)):
+        asked = load_sweep(given, None)[0].tracking
+        named = {key: value for key, value in asked if any(f"tracking.{key}=" in each for each in given)}
+        tracking = stored.model_copy(update=named | {"enabled": asked.enabled})
+    if tracking.enabled and tracking.uri and HIDDEN in tracking.uri:
+        uri = os.environ.get("MLFLOW_TRACKING_URI", "")
+        if redacted(uri) != tracking.uri:
+            raise InputError(
+                f"tracking.uri: the password of {tracking.uri} is not stored. Add tracking.uri=... with it."
+            )
+        return tracking.model_copy(update={"uri": uri})
+    return tracking
+
+
+def _refuse_changes(stored: Sweep, sweep: Sweep) -> None:
+    changed = [
+        f"workload {name}"
+        for name, workload in sweep.workloads.items()
+        if name in stored.workloads and workload.fingerprint() != stored.workloads[name].fingerprint()
+    ]
+    changed += [
+        key for key in ("counters", "peer_counters") if getattr(stored, key).keys() != getattr(sweep, key).keys()
+    ]
+    # A longer time limit changes no number.
+    changed += [
+        f"timing.{key}" for key, value in sweep.timing if key != "timeout_s" and value != getattr(stored.timing, key)
+    ]
+    if stored.profiler.clock_control != sweep.profiler.clock_control:
+        changed.append("profiler.clock_control")
+    if changed:
+        raise InputError(
+            f"Changed since this sweep began: {', '.join(changed)}. New results would not match the stored ones. "
+            "Undo the change, or start a new sweep with `cachesweep run`."
+        )

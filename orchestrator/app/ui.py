@@ -1,0 +1,88 @@
+"""`ui`: serves the local MLflow store and finds the link to the latest sweep."""
+
+import contextlib
+import os
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from http.client import HTTPConnection, HTTPException
+from pathlib import Path
+
+from orchestrator.model.errors import CachesweepError, InputError
+from orchestrator.store.courier import Receipt
+from orchestrator.store.folder import SweepFolder
+from orchestrator.store.secrets import HIDDEN
+from orchestrator.store.tracking import QUIET, is_server, resolve_uri, run_link, sqlite_path
+
+_HOST, _USUAL_PORT = "127.0.0.1", 5000
+_START_TIMEOUT_S = 120
+
+
+def serve_ui(output_dir: Path, port: int | None, announce: Callable[[str, bool], None]) -> None:
+    """Calls announce(link, whether we serve it), then serves until interrupted."""
+    receipts = (Receipt.of(folder) for folder in reversed(SweepFolder.all_in(output_dir)))
+    latest = next((receipt for receipt in receipts if receipt and receipt.link), None)
+    if not latest or not latest.link:
+        raise InputError(f"No sweep in {output_dir} has reached MLflow. Run one, or give its folder: output_dir=PATH.")
+    if is_server(latest.uri):
+        announce(latest.link, False)
+        return
+    uri = latest.uri
+    if HIDDEN in uri or ((path := sqlite_path(uri)) and not path.exists()):
+        uri = resolve_uri(None, output_dir)
+    port = _free_port(port)
+    argv = [
+        sys.executable,
+        "-P",
+        "-m",
+        "mlflow",
+        "server",
+        "--host",
+        _HOST,
+        "--port",
+        str(port),
+        "--workers",
+        "1",
+    ]
+    # The URI goes by the environment, since a command line is visible to every user.
+    env = os.environ | QUIET | {"MLFLOW_BACKEND_STORE_URI": uri, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    with tempfile.TemporaryFile() as log:
+        server = subprocess.Popen(argv, env=env, cwd=output_dir, stdout=log, stderr=log, start_new_session=True)
+        try:
+            if _becomes_healthy(server, port):
+                announce(
+                    run_link(uri, str(latest.experiment_id), str(latest.run_id), f"http://{_HOST}:{port}"),
+                    True,
+                )
+                server.wait()
+            log.seek(0)
+            raise CachesweepError(f"MLflow's server stopped:\n{log.read()[-1500:].decode(errors='replace')}")
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(server.pid, signal.SIGTERM)
+            server.wait()
+
+
+def _free_port(wanted: int | None) -> int:
+    for port in (wanted,) if wanted else (_USUAL_PORT, 0):
+        with contextlib.suppress(OSError, OverflowError), socket.create_server((_HOST, port)) as listener:
+            return int(listener.getsockname()[1])
+    raise InputError(f"--port: {wanted} is taken or not allowed. Choose another.")
+
+
+def _becomes_healthy(server: subprocess.Popen[bytes], port: int) -> bool:
+    deadline = time.monotonic() + _START_TIMEOUT_S
+    while server.poll() is None and time.monotonic() < deadline:
+        with (
+            contextlib.suppress(OSError, HTTPException),
+            contextlib.closing(HTTPConnection(_HOST, port, 5)) as connection,
+        ):
+            connection.request("GET", "/health")
+            if connection.getresponse().status == 200:
+                return True
+        time.sleep(0.2)
+    return False

@@ -1,0 +1,84 @@
+"""Picks the command, and turns errors into one message and an exit status."""
+
+import argparse
+import io
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import NoReturn
+
+from orchestrator import __version__
+from orchestrator.model.errors import CachesweepError, suggest
+
+# Each is a module beside this one, imported only when chosen so that --help is instant.
+_COMMANDS = {
+    "run": "Run a sweep",
+    "plan": "Show what would run where, what is skipped and why",
+    "resume": "Finish an interrupted sweep, and any MLflow writes still owed",
+    "doctor": "Check every node, and name the fix for each problem",
+    "ui": "Start MLflow's UI and print the link to the latest sweep",
+    "report": "Write a sweep's report again from its stored results",
+    "compare": "Compare two sweeps; exit 1 on a regression beyond noise",
+    "explain": "Explain ncu or nvprof output, or a metric's name",
+}
+_EXAMPLES = """
+examples:
+  cachesweep run
+  cachesweep run experiment=sysmem_caching
+  cachesweep run grid.aperture=[device,sysmem] grid.footprint=[64KiB,8MiB,2xL2]
+  cachesweep explain profile.ncu-rep
+
+exit status: 0 done, 1 some point failed or a regression, 2 bad usage or input"""
+INTERRUPTED = 130
+
+
+def _overview() -> str:
+    commands = "\n".join(f"  {name:<9}{text}" for name, text in _COMMANDS.items())
+    summary = "Sweeps GPU memory experiments over a cluster and says what the numbers mean."
+    return f"usage: cachesweep COMMAND [--help] ...\n\n{summary}\n\ncommands:\n{commands}\n{_EXAMPLES}"
+
+
+def dispatch(argv: Sequence[str]) -> int:
+    name = argv[0] if argv else ""
+    if name in ("-h", "--help", "help", "--version"):
+        print(f"cachesweep {__version__}" if name == "--version" else _overview())
+        return 0
+    if name not in _COMMANDS:
+        print(
+            f"cachesweep: unknown command '{name}'. {suggest(name, _COMMANDS)}" if name else _overview(),
+            file=sys.stderr,
+        )
+        return 2
+    try:
+        command = import_module(f"orchestrator.cli.{name}")
+        parser = argparse.ArgumentParser(f"cachesweep {name}", description=f"{_COMMANDS[name]}.")
+        command.add_arguments(parser)
+        return int(command.main(parser.parse_intermixed_args(argv[1:])))
+    except CachesweepError as error:
+        print(f"cachesweep: {error}", file=sys.stderr)
+        return error.exit_status
+    except KeyboardInterrupt:
+        return INTERRUPTED
+
+
+def stop_on_signals() -> None:
+    """Slurm and Kubernetes stop a job with SIGTERM, and a closed terminal with SIGHUP."""
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:  # nohup
+            signal.signal(number, signal.default_int_handler)
+
+
+def main() -> NoReturn:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    stop_on_signals()
+    try:
+        status = dispatch(sys.argv[1:])
+        sys.stdout.flush()
+    except BrokenPipeError:  # As when piped into `head`.
+        status = 128 + signal.SIGPIPE
+    # Everything is closed by now, and unloading Ray, pandas and MLflow would take half a second more.
+    os._exit(status)

@@ -1,0 +1,42 @@
+import argparse
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from orchestrator.cli.arguments import add_config_arguments
+from orchestrator.cli.main import INTERRUPTED
+
+if TYPE_CHECKING:
+    from orchestrator.app.running import Ending, Observer
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_config_arguments(parser)
+    parser.add_argument("--cfg", "-c", choices=["job"], help="print the resolved config and run nothing")
+    parser.add_argument("--resolve", action="store_true", help=argparse.SUPPRESS)
+    parser.add_argument("--path-file", type=Path, metavar="FILE", help="write the sweep folder's path to FILE")
+
+
+def main(args: argparse.Namespace) -> int:
+    from orchestrator.app.planning import load_sweep
+    from orchestrator.app.running import run_sweep
+    from orchestrator.store.secrets import redacted
+
+    sweep, config_yaml = load_sweep(args.overrides, args.config_dir)
+    if args.cfg:
+        print(redacted(config_yaml), end="")
+        return 0
+    return watch(lambda observer: run_sweep(sweep, config_yaml, observer), args.path_file)
+
+
+def watch(work: "Callable[[Observer], Ending]", path_file: Path | None = None) -> int:
+    from orchestrator.report.progress import ProgressView
+
+    with ProgressView(path_file) as view:
+        ending = work(view)
+    from orchestrator.report.ending import print_ending
+
+    print_ending(ending.folder, ending.record, ending.review.findings, ending.receipt)
+    if ending.interrupted:
+        return INTERRUPTED
+    return int(bool(ending.record.owed) or (ending.record.results["status"] == "failed").any())

@@ -1,0 +1,76 @@
+"""The Ray actor that owns one node's GPUs."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+from orchestrator.model.errors import CachesweepError
+from orchestrator.model.hardware import Diagnosis, Gpu, Node
+from orchestrator.model.outcome import BatchResult
+from orchestrator.model.sweep import ProfilerSettings
+from orchestrator.model.work import Job
+from orchestrator.worker.process import Handover, Worker
+from orchestrator.worker.supervisor import Supervisor
+
+
+class Agent:
+    """Errors are returned, not raised, so that they arrive as themselves and not inside Ray's."""
+
+    def __init__(self, worker_module: str, env: dict[str, str] | None) -> None:
+        # With no `env`, workers inherit the CUDA_VISIBLE_DEVICES in which Ray names what it granted.
+        self._module, self._env = worker_module, env
+        self._supervisors: dict[str, Supervisor] = {}
+        self._spare: list[Worker] = []  # The one that described the node; it has no context yet.
+
+    def _start_worker(self) -> Worker:
+        try:
+            return self._spare.pop()
+        except IndexError:
+            return Worker.start(self._module, self._env)
+
+    def _supervisor(self, uuid: str) -> Supervisor:
+        return self._supervisors.setdefault(uuid, Supervisor(self._start_worker))
+
+    def ping(self) -> None:
+        pass
+
+    def adopt(self, uuid: str, handover: Handover) -> None:
+        self._supervisors[uuid] = Supervisor(self._start_worker, Worker.adopt(handover))
+
+    def describe(self, settings: ProfilerSettings) -> Node | CachesweepError:
+        worker = self._start_worker()
+        try:
+            node: Node = worker.call("describe", settings)
+        except CachesweepError as error:
+            worker.close()
+            return error
+        self._spare.append(worker)
+        return node
+
+    def prepare(self, gpus: Sequence[Gpu], counting: bool) -> None:
+        with ThreadPoolExecutor(len(gpus)) as pool:
+            list(pool.map(lambda gpu: self._supervisor(gpu.uuid).prepare(gpu, counting), gpus))
+
+    def run(self, job: Job) -> BatchResult | CachesweepError:
+        try:
+            return self._supervisor(job.site.gpu.uuid).run(job)
+        except CachesweepError as error:
+            return error
+
+    def diagnose(self, node: Node, settings: ProfilerSettings) -> list[Diagnosis]:
+        requests = [(node.gpus[0], "node", ("diagnose_node", node, settings))]
+        requests += [(gpu, f"gpu{gpu.index}", ("diagnose_gpu", gpu)) for gpu in node.gpus]  # type: ignore[misc]
+        found: list[Diagnosis] = []
+        for gpu, check, request in requests:
+            supervisor = self._supervisor(gpu.uuid)
+            try:
+                found += supervisor.worker.call(*request)
+            except CachesweepError as error:
+                supervisor.close()
+                found.append(
+                    Diagnosis(check=check, ok=False, found=str(error), fix="Check that nvidia-smi works there.")
+                )
+        return found
+
+    def close(self) -> None:
+        for supervisor in self._supervisors.values():
+            supervisor.close()

@@ -1,0 +1,43 @@
+"""The lines of a sweep's journal."""
+
+from typing import Literal
+
+from orchestrator.model.base import Frozen, Source
+from orchestrator.model.hardware import Node, Site
+from orchestrator.model.outcome import Outcome
+from orchestrator.model.sweep import Sweep
+from orchestrator.model.work import Curve
+
+FORMAT_VERSION = 1
+
+
+class Start(Frozen):
+    """The first line, and the first of each resume."""
+
+    line: Literal["start"] = "start"
+    format: int = FORMAT_VERSION
+    id: str
+    at_ms: int
+    cwd: str
+    source: Source
+    sweep: Sweep
+    nodes: tuple[Node, ...]
+
+
+class Entry(Frozen):
+    """One batch's outcomes. A later outcome for a point replaces an earlier one."""
+
+    line: Literal["entry"] = "entry"
+    at_ms: int
+    site: Site | None
+    curves: tuple[Curve, ...]
+    outcomes: tuple[Outcome, ...]
+
+
+class End(Frozen):
+    line: Literal["end"] = "end"
+    at_ms: int
+    owed: int  # Points that were planned and have no outcome.
+
+
+Line = Start | Entry | End

@@ -1,0 +1,22 @@
+"""A stored sweep, as analysis and reports see it."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from orchestrator.model.base import Source
+from orchestrator.model.hardware import Node
+from orchestrator.model.sweep import Sweep
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True)
+class Record:
+    id: str
+    source: Source
+    sweep: Sweep
+    nodes: tuple[Node, ...]
+    started_ms: int
+    owed: int | None  # None where the sweep was cut off before it could count.
+    results: "pd.DataFrame"  # results.parquet

@@ -1,0 +1,73 @@
+"""What a sweep prints while it runs."""
+
+import time
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Self
+
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+from orchestrator.model.hardware import Node
+from orchestrator.report.console import counted, plain_console
+from orchestrator.store.folder import SweepFolder
+
+_LOG_EVERY_S = 30
+
+
+def recorded_notice(nodes: Sequence[Node]) -> str:
+    return f"RECORDED: no GPU was used. These numbers are played back from a real {nodes[0].gpus[0].model}."
+
+
+def describe_hardware(nodes: Sequence[Node]) -> str:
+    models = Counter(gpu.model for node in nodes for gpu in node.gpus)
+    where = nodes[0].name if len(nodes) == 1 else counted(len(nodes), "node")
+    return f"{', '.join(f'{count} x {model}' for model, count in models.items())} on {where}"
+
+
+class ProgressView:
+    def __init__(self, path_file: Path | None) -> None:
+        self._path_file, self._out = path_file, plain_console()
+        self._status = plain_console(stderr=True)
+        columns = (
+            BarColumn(),
+            MofNCompleteColumn(),
+            TextColumn("points"),
+            TimeRemainingColumn(),
+            TextColumn("left"),
+        )
+        self._bar = Progress(
+            *columns, console=self._status, transient=True, speed_estimate_period=300, redirect_stdout=False
+        )
+        self._task = self._bar.add_task("", total=0)
+        self._logged = time.monotonic()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._bar.live.is_started:
+            self._bar.stop()
+
+    def began(self, folder: SweepFolder, nodes: Sequence[Node]) -> None:
+        if self._path_file:
+            self._path_file.write_text(str(folder.path), encoding="utf-8")
+        if nodes[0].source == "recorded":
+            self._out.print(recorded_notice(nodes), style="bold yellow", soft_wrap=True)
+        self._out.print(f"Sweep {folder.path.name}: {describe_hardware(nodes)}", soft_wrap=True)
+
+    def planned(self, points: int) -> None:
+        self._bar.update(self._task, total=self._bar.tasks[0].completed + points)
+        if self._status.is_terminal:
+            self._bar.start()
+            self._bar.advance(self._task, 0)  # The first sample, from which time left is worked out.
+
+    def advanced(self, points: int) -> None:
+        self._bar.advance(self._task, points)
+        if not self._status.is_terminal and time.monotonic() - self._logged > _LOG_EVERY_S:
+            task, self._logged = self._bar.tasks[0], time.monotonic()
+            left = f", about {task.time_remaining:.0f} s left" if task.time_remaining else ""
+            self.tell(f"{task.completed:,.0f} of {task.total:,.0f} points{left}")
+
+    def tell(self, message: str) -> None:
+        self._status.print(message, soft_wrap=True)

@@ -1,0 +1,121 @@
+"""A sweep's folder: where it is, what it holds, and how its files are written."""
+
+import contextlib
+import errno
+import fcntl
+import os
+import re
+import secrets
+import shlex
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from orchestrator.model.errors import CachesweepError, InputError
+
+DEFAULT_OUTPUT_DIR = Path("sweeps")
+_JOURNAL = "journal.jsonl"
+
+
+@dataclass(frozen=True)
+class SweepFolder:
+    path: Path
+
+    @classmethod
+    def create(cls, output_dir: Path, name: str) -> "SweepFolder":
+        slug = re.sub(r"[^A-Za-z0-9_]+", "-", name).strip("-")[:40] or "sweep"
+        folder = cls(output_dir / f"{time.strftime('%Y%m%d-%H%M%S')}-{slug}-{secrets.token_hex(3)}")
+        try:
+            folder.path.mkdir(parents=True)
+        except OSError as error:
+            raise InputError(f"output_dir: cannot write to {output_dir} ({error.strerror}). Choose another.") from None
+        return folder
+
+    @classmethod
+    def find(cls, given: str | os.PathLike[str]) -> "SweepFolder":
+        """From a sweep's folder, a file in it, or its id under ./sweeps."""
+        path = Path(given).expanduser()
+        for candidate in (path, path.parent if path.is_file() else path, DEFAULT_OUTPUT_DIR / path):
+            if (candidate / _JOURNAL).is_file():
+                return cls(candidate.resolve())
+        nearby = cls.all_in(path) or cls.all_in(DEFAULT_OUTPUT_DIR)
+        hint = f" The latest sweep there is {nearby[-1].path}." if nearby else ""
+        raise InputError(f"{given} is not a sweep: it has no {_JOURNAL}.{hint}")
+
+    @classmethod
+    def all_in(cls, output_dir: Path) -> list["SweepFolder"]:
+        """Oldest first."""
+        journals = sorted(output_dir.glob(f"*/{_JOURNAL}"), key=lambda journal: journal.stat().st_mtime)
+        return [cls(journal.parent) for journal in journals]
+
+    @property
+    def journal(self) -> Path:
+        return self.path / _JOURNAL
+
+    @property
+    def config(self) -> Path:
+        return self.path / "config.yaml"
+
+    @property
+    def results(self) -> Path:
+        return self.path / "results.parquet"
+
+    @property
+    def report(self) -> Path:
+        return self.path / "report.html"
+
+    @property
+    def summary(self) -> Path:
+        """Markdown that becomes the description of the MLflow run."""
+        return self.path / "summary.md"
+
+    @property
+    def profiles(self) -> Path:
+        return self.path / "profiles"
+
+    @property
+    def mirror_state(self) -> Path:
+        return self.path / ".mlflow.json"
+
+    def artifacts(self) -> list[Path]:
+        """What MLflow gets a copy of."""
+        files = (file for file in self.path.rglob("*") if file.is_file())
+        return sorted(file for file in files if file != self.journal and not file.name.startswith("."))
+
+    @contextlib.contextmanager
+    def exclusively(self) -> Iterator[None]:
+        with self.writing():
+            lock = (self.path / ".lock").open("a")
+        with lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise InputError(f"Another cachesweep is still working on {self.path}. Let it finish first.") from None
+            except OSError:
+                pass  # Some cluster file systems have no locks.
+            yield
+
+    @contextlib.contextmanager
+    def writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+            problem = "the disk is full. Free some space" if is_full else f"{error.strerror}. Fix that"
+            raise CachesweepError(f"Cannot write to {self.path}: {problem}, then run: {self.resume_command}") from None
+
+    @property
+    def resume_command(self) -> str:
+        return shlex.join(["cachesweep", "resume", str(self.path)])
+
+    def write(self, path: Path, content: bytes | str | memoryview) -> None:
+        """A reader sees the old file or the new one, never a part."""
+        partial = path.with_name(f".{path.name}.{os.getpid()}")
+        with self.writing():
+            try:
+                path.parent.mkdir(exist_ok=True)
+                partial.write_bytes(content.encode() if isinstance(content, str) else content)
+                partial.replace(path)
+            finally:
+                partial.unlink(missing_ok=True)

@@ -1,0 +1,54 @@
+"""What a journal says so far, kept current as lines are added."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from orchestrator.model.errors import InputError
+from orchestrator.model.hardware import Node
+from orchestrator.model.journal import Entry, Line, Start
+from orchestrator.model.outcome import Status
+from orchestrator.store.folder import SweepFolder
+from orchestrator.store.journal import read_journal
+
+
+@dataclass
+class History:
+    starts: list[Start] = field(default_factory=list)
+    statuses: dict[str, Status] = field(default_factory=dict)  # By point id.
+    owed: int | None = None
+    size: int = 0
+
+    @classmethod
+    def of(cls, folder: SweepFolder) -> "History":
+        history = cls()
+        for line, size in read_journal(folder.journal):
+            history.add(line, size)
+        if not history.starts:
+            raise InputError(f"{folder.path} was cut off before it began. Run the sweep again.")
+        return history
+
+    def add(self, line: Line, size: int) -> None:
+        """`size` is the journal's, up to the end of the line."""
+        self.size = size
+        if isinstance(line, Start):
+            self.starts.append(line)
+            self.owed = None
+        elif isinstance(line, Entry):
+            self.statuses.update((outcome.point, outcome.status) for outcome in line.outcomes)
+        else:
+            self.owed = line.owed
+
+    @property
+    def start(self) -> Start:
+        """The latest start, with every workload, counter and node that any part of the sweep had."""
+        latest = self.starts[-1]
+        nodes: dict[str, Node] = {node.name: node for start in self.starts for node in start.nodes}
+        merged = {
+            key: {name: value for start in self.starts for name, value in getattr(start.sweep, key).items()}
+            for key in ("workloads", "workload_axes")
+        }
+        sweep = latest.sweep.model_copy(update=merged)
+        return latest.model_copy(update={"sweep": sweep, "nodes": tuple(nodes.values()), "at_ms": self.starts[0].at_ms})
+
+    def counts(self) -> Counter[Status]:
+        return Counter(self.statuses.values())

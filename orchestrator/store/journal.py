@@ -1,0 +1,67 @@
+"""The append-only journal: one JSON line a record. Everything else in a sweep's folder derives from it."""
+
+import json
+import os
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field, TypeAdapter, ValidationError
+
+from orchestrator.model.errors import InputError
+from orchestrator.model.journal import FORMAT_VERSION, Line, Start
+from orchestrator.store.secrets import redacted
+
+
+@cache
+def _lines() -> TypeAdapter[Line]:
+    return TypeAdapter(Annotated[Line, Field(discriminator="line")])
+
+
+def read_journal(path: Path, offset: int = 0) -> Iterator[tuple[Line, int]]:
+    """Each whole line with the offset after it. A last line that was cut off is not yet a record."""
+    with path.open("rb") as file:
+        file.seek(offset)
+        for raw in file:
+            if not raw.endswith(b"\n"):
+                return
+            try:
+                if b'"format"' in raw[:40] and (version := json.loads(raw)["format"]) > FORMAT_VERSION:
+                    raise InputError(f"{path} has format {version}, from a newer cachesweep. Upgrade to open it.")
+                line = _lines().validate_json(raw)
+            except (ValidationError, ValueError, KeyError, TypeError):
+                raise InputError(f"{path} is damaged at byte {offset}. The lines before that are whole.") from None
+            offset += len(raw)
+            yield line, offset
+
+
+class JournalWriter:
+    def __init__(self, path: Path, whole_bytes: int) -> None:
+        self._fd = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
+        os.ftruncate(self._fd, whole_bytes)
+        self.size = whole_bytes
+
+    def append(self, line: Line) -> Line:
+        """Returns the line as stored. All of it is on disk afterwards, or none."""
+        if isinstance(line, Start):
+            secret = line.sweep.tracking.uri
+            tracking = line.sweep.tracking.model_copy(update={"uri": secret and redacted(secret)})
+            overrides = tuple(map(redacted, line.sweep.overrides))
+            line = line.model_copy(
+                update={"sweep": line.sweep.model_copy(update={"tracking": tracking, "overrides": overrides})}
+            )
+        data = memoryview(line.model_dump_json().encode() + b"\n")
+        size = self.size + len(data)
+        try:
+            while data:
+                data = data[os.write(self._fd, data) :]
+            os.fdatasync(self._fd)
+        except BaseException:
+            os.ftruncate(self._fd, self.size)
+            raise
+        self.size = size
+        return line
+
+    def close(self) -> None:
+        os.close(self._fd)
