@@ -83,6 +83,8 @@ class ProfileBuilder:
         unit = parse_unit(printed_unit, 1024 if from_nvprof else 1000)
         both = _LABEL_AND_NAME.search(name)
         key = both[1] if both else _INSTANCE_COUNT.sub("", name)
+        if "__" in key and (key.isupper() or key.istitle()):  # A spreadsheet's doing.
+            key = key.lower()
         if unit.base and self.profile.units.setdefault(key, unit.base) != unit.base and "__" not in key:
             # The details page has "Memory Throughput" both in % and in bytes a second.
             key = f"{key} [{unit.base}]"

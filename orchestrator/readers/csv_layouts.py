@@ -1,8 +1,9 @@
 """The shapes that ncu and nvprof give a CSV table."""
 
 import re
-from operator import getitem
-from typing import Protocol, cast
+from abc import ABC, abstractmethod
+from operator import itemgetter
+from typing import cast
 
 from orchestrator.model.profile import Kernel, MetricValue
 from orchestrator.readers.builder import NCU_NAME, ProfileBuilder
@@ -16,15 +17,20 @@ _IDENTITY_TITLES = {
     *("kernel time", "api call id", "original demangled name", "cuprogram", "cufunction", "correlation_id"),
     *("invocations", "section name"),
 }
+_BATCH_ROWS = 256
 _TITLE_WITH_UNIT = re.compile(r"(.*) \[([^\[\]]*)\]")
 # Domain:Name:PayloadType:Payload:ColourType:..., where the name may itself hold colons.
 _NVTX_RANGE = re.compile(r"[^:]*:(.*?):(?:none:none|\w+:[-+\d][^:]*):(?:none|A?RGB):")
 
 
-class Table(Protocol):
+class Table(ABC):
     width: int  # The fewest cells that a whole row has.
 
+    @abstractmethod
     def add(self, cells: list[str]) -> None: ...
+
+    def close(self) -> None:  # noqa: B027 (most tables hold no rows back)
+        """Called after the last row."""
 
 
 class Header:
@@ -41,9 +47,7 @@ class Header:
         return next((self.titles.index(title) for title in titles if title in self.titles), None)
 
     def start_kernel(self, builder: ProfileBuilder, cells: list[str], invocations: str = "") -> Kernel:
-        kernel = builder.new_kernel(
-            _cell(cells, self.kernel), _cell(cells, self.id).strip() or None, invocations
-        )
+        kernel = builder.new_kernel(_cell(cells, self.kernel), _cell(cells, self.id).strip() or None, invocations)
         if self.nvtx is not None:
             quoted = _cell(cells, self.nvtx).split('"')[1::2]
             matches = ((text, _NVTX_RANGE.match(text)) for text in quoted)
@@ -55,7 +59,7 @@ def _cell(cells: list[str], at: int | None) -> str:
     return "" if at is None or at >= len(cells) else cells[at]
 
 
-class LongTable:
+class LongTable(Table):
     """A row for each metric of each launch, or of each kernel in a summary."""
 
     def __init__(self, builder: ProfileBuilder, header: Header, name: int, value: int) -> None:
@@ -66,9 +70,10 @@ class LongTable:
         self._from_nvprof = "avg" in header.titles and "kernel" in header.titles
         identity = (header.id, header.kernel, self._device, self._invocations)
         shape = map(header.find, ("process id", "block size", "grid size"))
-        self._identity = [at for at in (*identity, *shape) if at is not None]
-        self.width = max(name, value, self._unit or 0, *self._identity) + 1
-        self._kernels: dict[tuple[str, ...], Kernel] = {}
+        places = [at for at in (*identity, *shape) if at is not None]
+        self._identity_of = itemgetter(*places) if places else lambda _: None
+        self.width = max(name, value, self._unit or 0, *places) + 1
+        self._kernels: dict[object, Kernel] = {}
 
     def add(self, cells: list[str]) -> None:
         name = cells[self.name]
@@ -86,7 +91,7 @@ class LongTable:
             places = (self._device, self._header.kernel, self._invocations)
             device, name, invocations = (_cell(cells, at) for at in places)
             return self._builder.nvprof_kernel(device, name, invocations, metric)
-        identity = tuple([cells[at] for at in self._identity])
+        identity = self._identity_of(cells)
         kernel = self._kernels.get(identity)
         if kernel is None or (self._header.id is None and "__" in metric and metric in kernel.metrics):
             kernel = self._header.start_kernel(self._builder, cells, _cell(cells, self._invocations))
@@ -94,7 +99,7 @@ class LongTable:
         return kernel
 
 
-class WideTable:
+class WideTable(Table):
     """A row for each launch. Units are in a row of their own, or in the titles."""
 
     def __init__(self, builder: ProfileBuilder, header: Header) -> None:
@@ -104,6 +109,7 @@ class WideTable:
         self._titles = {at: title for at, title in titled.items() if is_metric_title(title[0])}
         self._keys: list[str] = []
         self._columns: list[Column] = []
+        self._rows: list[list[str]] = []
 
     def add(self, cells: list[str]) -> None:
         named = bool(_cell(cells, self._header.kernel).strip())
@@ -115,15 +121,24 @@ class WideTable:
                 self._columns.append(column)
             if has_units:
                 return
-        if _cell(cells, self._header.kernel).startswith("[CUDA mem"):
+        if named and not _cell(cells, self._header.kernel).startswith("[CUDA mem"):
+            self._rows.append(cells)
+        if len(self._rows) == _BATCH_ROWS:
+            self.close()
+
+    def close(self) -> None:
+        """Reads the waiting rows a column at a time: a large file has over ten million cells."""
+        if not self._rows:
             return
-        # No Python code runs for a value seen before: a large file has over ten million cells.
-        values = map(getitem, self._columns, map(cells.__getitem__, self._titles))
-        metrics = cast("dict[str, MetricValue]", dict(zip(self._keys, values, strict=True)))
-        self._header.start_kernel(self._builder, cells).metrics = metrics
+        printed = list(zip(*self._rows, strict=False))
+        columns = [column.read_many(printed[at]) for column, at in zip(self._columns, self._titles, strict=True)]
+        for cells, values in zip(self._rows, zip(*columns, strict=True), strict=False):
+            metrics = cast("dict[str, MetricValue]", dict(zip(self._keys, values, strict=True)))
+            self._header.start_kernel(self._builder, cells).metrics = metrics
+        self._rows = []
 
 
-class TransposedTable:
+class TransposedTable(Table):
     """The GUI's export: a row for each metric and a column for each launch."""
 
     width = 2
@@ -144,7 +159,7 @@ class TransposedTable:
                 self._builder.add(kernel, name, unit, _cell(cells, at))
 
 
-class TimeSummaryTable:
+class TimeSummaryTable(Table):
     """What nvprof prints when asked for no counters."""
 
     def __init__(self, builder: ProfileBuilder, header: Header) -> None:
@@ -187,6 +202,6 @@ def table_for(builder: ProfileBuilder, cells: list[str]) -> Table | None:
     if titles >= {"device", "context", "stream"} and titles & {"kernel", "name"}:
         builder.profile.tool = "nvprof"
         return WideTable(builder, header)
-    if any(map(NCU_NAME.match, header.cells)) or titles >= {"id", "function name"}:
+    if any(NCU_NAME.match(cell.lower()) for cell in header.cells) or titles >= {"id", "function name"}:
         return WideTable(builder, header)
     return None

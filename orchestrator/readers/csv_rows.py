@@ -8,62 +8,90 @@ from orchestrator.model.errors import InputError
 from orchestrator.readers.builder import ProfileBuilder
 from orchestrator.readers.csv_layouts import LongTable, Table, TransposedTable, table_for
 
-_KNOWN_TITLE = re.compile(r'(?:\bid|name|kernel|device|calls)"? {0,40}([,;\t|])', re.IGNORECASE)
+_KNOWN_TITLE = re.compile(r'(?:\bid|name|kernel|device|calls)[" ]{0,40}([,;\t|])', re.IGNORECASE)
 _GLUED_HEADER = '"ID","Process ID"'  # A program's last line may lack its line break.
-_LOG_LINE = re.compile(r"\W?==")
-_QUOTED_ROW = re.compile(r'"[^"]*"[,;\t|]')
+_NUMBERED_ROW = re.compile(r'"?\d+"?[,;\t|]')
+_QUOTED_ROW = re.compile(r'"[^"]*"[,;\t|]|"\d*$')
+_NO_ROW = re.compile(r'\W?==|#|[ ",;\t|]*$')
 # Per-instruction values make cells of megabytes.
 csv.field_size_limit(2**31 - 1)
 
 
 def read_csv_tables(lines: Iterable[str], builder: ProfileBuilder) -> None:
-    table: Table | None = None
-    delimiter = ","
-    previous: list[str] = []
+    feed: _Feed | None = None
     for number, line in enumerate(lines, start=1):
-        numbered = line[:2].lstrip('"')[:1].isdigit()
-        if (table is None or not numbered or _GLUED_HEADER in line[:300]) and (
-            found := _header(line, builder)
-        ):
-            (table, delimiter), previous = found, []
-            continue
-        if table is None or not (numbered or _may_be_row(line, delimiter)):
-            continue
-        cells, whole = _split(line, delimiter)
-        if whole and len(cells) >= table.width:
-            table.add(cells)
-            previous = cells
-        elif _is_cut_row(table, line, cells, previous):
+        if feed and _NUMBERED_ROW.match(line) and _GLUED_HEADER not in line[:200]:
+            feed.add(line, number)
+        elif following := _feed_for(line, builder):
+            if feed:
+                feed.table.close()
+            feed = following
+        elif feed and not _NO_ROW.match(line):
+            feed.add(line, number)
+    if feed:
+        feed.table.close()
+
+
+class _Splitter:
+    """Splits a line at a time, so that a stray quote cannot swallow the rows after it."""
+
+    def __init__(self, delimiter: str) -> None:
+        self._delimiter = delimiter
+        self._waiting: list[str] = []
+        self._reader = csv.reader(iter(self._waiting.pop, None), delimiter=delimiter, skipinitialspace=True)
+
+    def split(self, line: str) -> tuple[list[str], bool]:
+        """The cells, and whether every quote closed."""
+        self._waiting.append(line)
+        try:
+            return next(self._reader), True
+        except IndexError:  # The reader asked for the next line.
+            return next(csv.reader([line], delimiter=self._delimiter)), False
+
+
+class _Feed:
+    def __init__(self, table: Table, splitter: _Splitter, header: str, titles: int) -> None:
+        self.table, self._split, self._titles = table, splitter.split, titles
+        self._needs_quotes = header.startswith('"') and isinstance(table, LongTable)
+        self._previous: list[str] = []
+
+    def add(self, line: str, number: int) -> None:
+        if self._needs_quotes and '"' not in line:
+            return
+        cells, closed = self._split(line)
+        overflows = len(cells) > self._titles and any(map(str.strip, cells[self._titles :]))
+        if closed and len(cells) >= self.table.width and not overflows:
+            self.table.add(cells)
+            self._previous = cells
+        elif self._is_broken_row(line, cells, closed, overflows):
+            fault = "has more cells than the header" if overflows else "is cut short"
             raise InputError(
-                f"line {number} is cut short, so the file is truncated or damaged. "
+                f"line {number} {fault}, so the file is truncated or damaged. "
                 "Export it again, or delete that line to read the rest."
             )
 
+    def _is_broken_row(self, line: str, cells: list[str], closed: bool, overflows: bool) -> bool:
+        """As against a program's output, or the small tables that some of ncu's sections add."""
+        table = self.table
+        if isinstance(table, TransposedTable):
+            return (overflows or not closed) and "__" in cells[0]
+        if isinstance(table, LongTable) and len(cells) > table.width and not cells[table.name]:
+            return False  # A rule's description that runs over several lines.
+        if not closed:
+            return bool(_QUOTED_ROW.match(line))
+        if not self._previous:
+            return overflows
+        process = [cell for cell in cells[1:3] if cell]
+        return (overflows and "__" in line) or (bool(process) and process == self._previous[1 : 1 + len(process)])
 
-def _header(line: str, builder: ProfileBuilder) -> tuple[Table, str] | None:
+
+def _feed_for(line: str, builder: ProfileBuilder) -> _Feed | None:
+    """None unless the line is a table's header."""
     line = line[max(line.find(_GLUED_HEADER), 0) :]
     title = _KNOWN_TITLE.search(line)
-    table = title and table_for(builder, _split(line, title[1])[0])
-    return (table, title[1]) if title and table else None
-
-
-def _may_be_row(line: str, delimiter: str) -> bool:
-    return bool(line.strip(f' "{delimiter}')) and not _LOG_LINE.match(line) and not line.startswith("#")
-
-
-def _split(line: str, delimiter: str) -> tuple[list[str], bool]:
-    """The cells, and whether every quote closed. Line by line, so a stray quote cannot swallow rows."""
-    try:
-        return next(
-            csv.reader((line.strip(" "),), delimiter=delimiter, strict=True, skipinitialspace=True)
-        ), True
-    except csv.Error:
-        return next(csv.reader((line,), delimiter=delimiter, skipinitialspace=True)), line.count('"') % 2 == 0
-
-
-def _is_cut_row(table: Table, line: str, cells: list[str], previous: list[str]) -> bool:
-    if isinstance(table, TransposedTable):
-        return False
-    if isinstance(table, LongTable) and len(cells) > table.width and not cells[table.name]:
-        return False  # A rule's description that runs over several lines.
-    return bool(_QUOTED_ROW.match(line)) or (len(cells) > 3 and cells[1:3] == previous[1:3])
+    if title is None:
+        return None
+    splitter = _Splitter(title[1])
+    cells = splitter.split(line)[0]
+    table = table_for(builder, cells)
+    return _Feed(table, splitter, line, len(cells)) if table else None

@@ -49,7 +49,7 @@ def decode(data: bytes) -> str:
     match = from_bytes(data, cp_isolation=_ENCODINGS, threshold=0.5).best()
     if match is None:
         raise InputError("this is a binary file of an unknown kind, or damaged text.")
-    text = str(match).replace("\ufeff", "")
+    text = str(match).replace("\ufeff", "").replace("\xa0", " ")  # Web pages paste no-break spaces.
     if not text or text.isspace():
         raise InputError("the file is empty.")
     return _TERMINAL_CODE.sub("", text) if "\x1b" in text or "[0m" in text or "[4m" in text else text

@@ -9,10 +9,10 @@ from typing import Any
 
 def _value(metric: Any) -> object:
     value = metric.value() if metric.has_value() else None
-    if value is None and metric.num_instances():
+    if value in (None, "") and metric.num_instances():
         values = [metric.value(instance) for instance in range(metric.num_instances())]
         return values if all(isinstance(v, int | float) and math.isfinite(v) for v in values) else None
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+    return None if value == "" or (isinstance(value, float) and not math.isfinite(value)) else value
 
 
 def _nvtx_ranges(action: Any) -> list[str]:

@@ -89,7 +89,7 @@ _FAILURES = {
     "application-failed": _Failure(
         r"application (?:returned|received)|terminated before first instrumented",
         "The program failed, by itself or because the profiler stopped it. Later kernels are missing.",
-        "Fix any error listed before this one. Otherwise run the program alone and read its output.",
+        "Deal with any error listed before this one. Otherwise run the program alone and read its output.",
     ),
     "no-kernels": _Failure(
         r"No kernels were profiled|No (?:events/metrics|ranges) were profiled",
@@ -106,9 +106,7 @@ _FOLLOW_UP = re.compile(
     r"An error (?:occurred while trying|was reported by the driver)|Failed to (?:profile|prepare)|"
     r"Unknown Error|CUDA profiling error|Please |For more information"
 )
-_METRIC_LIST = re.compile(
-    r"to access the following \d+ metrics?: ?([\w.:, ]+)|Failed to find metric (?:regex:)?(\S+)"
-)
+_METRIC_LIST = re.compile(r"to access the following \d+ metrics?: ?([\w.:, ]+)|Failed to find metric (?:regex:)?(\S+)")
 
 
 def problem_of(kind: str, message: str) -> Problem:

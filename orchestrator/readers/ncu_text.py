@@ -26,9 +26,7 @@ def read_ncu_text(lines: Iterable[str], builder: ProfileBuilder) -> None:
     page.flush()
     kernels = builder.profile.kernels
     # Without a launch line or a section, only names that ncu alone uses tell its rows from a program's.
-    kernels[:] = [
-        k for k in kernels if k.name != UNNAMED or page.saw_section or any(map(_is_ncus, k.metrics))
-    ]
+    kernels[:] = [k for k in kernels if k.name != UNNAMED or page.saw_section or any(map(_is_ncus, k.metrics))]
 
 
 def _is_ncus(name: str) -> bool:

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from orchestrator.model.errors import InputError
@@ -10,7 +11,7 @@ from orchestrator.readers.units import Unit, parse_unit
 
 _MISSING = {"", "-", "n/a", "na", "#n/a", "nan", "-nan", "-nan(ind)", "inf", "-inf", "null", "no data"}
 _MISSING |= {"<overflow>", "<invalid>"}
-_NEVER_DECIMAL = " \u00a0\u202f\u2009'\u2019"
+_NEVER_DECIMAL = " \u202f\u2009'\u2019"
 _OTHER_MARK = {".": ",", ",": "."}
 _MOST_REMEMBERED = 50_000
 
@@ -22,6 +23,12 @@ def _number_pattern(decimal: str) -> re.Pattern[str]:
 
 
 _NUMBER = {mark: _number_pattern(mark) for mark in _OTHER_MARK}
+# The commonest forms, a line each, with no backtracking.
+_PLAIN_LINES = {
+    mark: re.compile(rf"(?:(?:[1-9]\d{{0,2}}(?:[{other}]\d{{3}}){{1,9}}+|\d{{1,30}}+)(?:[{mark}]\d++)?+\n)++", re.ASCII)
+    for mark, other in _OTHER_MARK.items()
+}
+_WHOLE_LINES = re.compile(r"(?:\d{1,30}+\n)++", re.ASCII)
 _TO_PLAIN = {
     mark: str.maketrans({**dict.fromkeys(_NEVER_DECIMAL + other), mark: ".", "E": "e"})
     for mark, other in _OTHER_MARK.items()
@@ -92,6 +99,23 @@ class Column(dict[str, MetricValue | Undecided]):
             self[text] = value
         return value
 
+    def read_many(self, texts: Sequence[str]) -> Sequence[MetricValue | Undecided]:
+        """The same values as one look-up each would give, several times faster."""
+        if texts.count(texts[0]) == len(texts) and not isinstance(same := self[texts[0]], Undecided):
+            return [same] * len(texts)
+        lines, mark = "\n".join(texts) + "\n", self._locale.mark
+        if _WHOLE_LINES.fullmatch(lines):
+            if not self._is_scaled:
+                return list(map(int, texts))
+        elif mark and not self._from_nvprof and _PLAIN_LINES[mark].fullmatch(lines):
+            lines = lines.translate(_TO_PLAIN[mark])
+        else:
+            return list(map(self.__getitem__, texts))
+        if self._unit.exponent:
+            lines = lines.replace("\n", f"e{self._unit.exponent}\n")
+        values = list(map(float, lines.split()))
+        return values if self._unit.factor == 1 else [value * self._unit.factor for value in values]
+
     def read(self, text: str) -> MetricValue:
         if (number := self._number(text, self._unit)) is not None:
             return number if math.isfinite(number) else None
@@ -100,7 +124,7 @@ class Column(dict[str, MetricValue | Undecided]):
         if remark := _WITH_REMARK.match(text):
             total = self._with_own_unit(remark[1].strip())
             return text if total is None else total
-        parts = text.split(";") if ";" in text else _AFTER_UNIT.split(text)
+        parts = text.strip("()").split(";") if ";" in text else _AFTER_UNIT.split(text)
         if len(parts) == 1 and self._from_nvprof and text.count(",") > 1:
             parts = text.split(",")
         values = [value for part in parts if (value := self._with_own_unit(part.strip())) is not None]

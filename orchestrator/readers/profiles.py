@@ -47,11 +47,9 @@ def _read_tables(lines: list[str]) -> Profile:
 def _why_empty(lines: list[str]) -> str:
     if any(line.startswith("==PROF== Report:") for line in lines):
         return "this is ncu's log, and the results are in the .ncu-rep that it names. Pass that file."
-    if any("__" in line and '","' in line for line in lines[:50]) and not any(
-        "Name" in line for line in lines[:50]
-    ):
+    if any("__" in line and '","' in line for line in lines[:50]) and not any("Name" in line for line in lines[:50]):
         return "these CSV rows have no header line. Keep the one that starts with ID."
-    if any("==PROF==" in line or "NVPROF" in line or "Metric Name" in line for line in lines):
+    if any("==PROF==" in line or "NVPROF" in line or "Process ID" in line for line in lines):
         return "the profiler's output holds no results. The file is truncated, or the run did not finish."
     if any(line.split()[:2] in (["GPU0", "X"], ["GPU0", "GPU1"]) for line in lines[:50]):
         return "this is a topology matrix. Pass it to: cachesweep plan cluster=declared cluster.topology=FILE"

@@ -66,12 +66,7 @@ def _is_header(words: list[str]) -> bool:
 def _gpu_rows(lines: list[str]) -> dict[int, list[str]]:
     rows: dict[int, list[str]] = {}
     for words in map(str.split, lines):
-        if (
-            rows
-            and len(words) > 1
-            and _is_header(words)
-            and (_GPU.fullmatch(words[1]) or "AFFINITY" in words)
-        ):
+        if rows and len(words) > 1 and _is_header(words) and (_GPU.fullmatch(words[1]) or "AFFINITY" in words):
             break  # Another matrix follows, often that of `topo -p2p`.
         match = _GPU.fullmatch(words[0]) if words else None
         if match and rows.setdefault(int(match[1]), words[1:]) != words[1:]:
@@ -81,9 +76,7 @@ def _gpu_rows(lines: list[str]) -> dict[int, list[str]]:
 
 def _links(gpu: int, gpus: list[int], cells: list[str]) -> dict[tuple[int, int], str]:
     if len(cells) < len(gpus):
-        raise InputError(
-            f"the matrix is truncated: GPU{gpu} has {len(cells)} of {len(gpus)} links. {_SAVE_AGAIN}"
-        )
+        raise InputError(f"the matrix is truncated: GPU{gpu} has {len(cells)} of {len(gpus)} links. {_SAVE_AGAIN}")
     links = {}
     for other, cell in zip(gpus, cells, strict=False):
         if cell in _PEER_STATUS:

@@ -41,9 +41,7 @@ def parse_unit(text: str, kilobyte: int = 1000) -> Unit:
     in_seconds = _SECONDS.get(below.lower())
     bottom = _single_unit(below, kilobyte) if in_seconds is None else Unit("s", in_seconds)
     base = f"{top.base}/{bottom.base}"
-    return Unit(
-        "hz" if base == "cycle/s" else base, top.exponent - bottom.exponent, top.factor / bottom.factor
-    )
+    return Unit("hz" if base == "cycle/s" else base, top.exponent - bottom.exponent, top.factor / bottom.factor)
 
 
 def _single_unit(text: str, kilobyte: int) -> Unit:

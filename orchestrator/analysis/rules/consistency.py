@@ -1,0 +1,126 @@
+"""Rules on counters that ought to agree with each other."""
+
+from orchestrator.analysis.rules.names import (
+    L1_LOAD_MISSES,
+    Check,
+    Metrics,
+    Names,
+    first,
+    number,
+    readings,
+    sibling,
+)
+from orchestrator.model.finding import Finding
+
+_AGREEMENT = 0.001
+# Near the cache's capacity, passes that start alike still differ by 2 to 3%.
+ORDINARY_VARIATION = 0.05
+_ORDINARY_COUNT = 2  # 32 atomics can give 31 hits and 2 misses.
+_WORTH_EXPLAINING = 0.01
+_PASSES = "Hits, misses and their total do not fit in one pass, so each comes from another run of the kernel."
+_SAME_START = (
+    "Start every pass from the same state: --replay-mode application with --cache-control none for warm "
+    "caches, or --cache-control all for cold ones."
+)
+
+
+def hits_plus_misses(names: Names) -> Check | None:
+    triples = [
+        (hit, sibling(hit, "miss"), sibling(hit, ""))
+        for hit in names.matching(r"\w+_lookup_hit(\.sum)?")
+        if sibling(hit, "miss") in names and sibling(hit, "") in names
+    ]
+
+    def check(metrics: Metrics) -> Finding | None:
+        worst: tuple[bool, float, dict[str, float]] | None = None
+        for triple in triples:
+            hits, misses, total = (number(metrics, name) for name in triple)
+            if hits is None or misses is None or total is None:
+                continue
+            excess = abs(hits + misses - total)
+            gap = excess / total if total > 0 else float(excess > 0)
+            untrusted = gap > ORDINARY_VARIATION and excess > min(_ORDINARY_COUNT, total / 2 or _ORDINARY_COUNT)
+            if gap > _AGREEMENT and (worst is None or (untrusted, gap) > worst[:2]):
+                worst = untrusted, gap, dict(zip(triple, (hits, misses, total), strict=True))
+        return _gap_finding(*worst) if worst else None
+
+    return check if triples else None
+
+
+def _gap_finding(untrusted: bool, gap: float, evidence: dict[str, float]) -> Finding:
+    hits, misses, total = evidence.values()
+    stated = f"{hits:,.0f} hits + {misses:,.0f} misses differ from the {total:,.0f} of {list(evidence)[2]} by {gap:.2%}"
+    if not untrusted:
+        detail = f"{_PASSES} Timing decides a few lookups differently each time."
+        summary = f"{stated}: ordinary variation between passes."
+        return Finding("hits-plus-misses", "note", summary, detail, evidence=evidence)
+    return Finding(
+        "hits-plus-misses",
+        "problem",
+        f"{stated}, so no hit rate from them holds.",
+        f"{_PASSES} Those runs met different cache contents. The usual cause is kernel replay with "
+        "--cache-control none: the first pass runs cold and the others warm. Under application replay, "
+        "each run may also put the data at other addresses.",
+        f"{_SAME_START} If you already do, repeat the measurement with a longer kernel.",
+        evidence,
+    )
+
+
+def hit_rate_over_100(names: Names) -> Check | None:
+    rates = names.matching(r"[\w.]*hit_?rate([._]pct)?|[^_]*Hit Rate")
+
+    def check(metrics: Metrics) -> Finding | None:
+        over = [rate for rate in readings(metrics, rates) if rate.value > 100]
+        if not over:
+            return None
+        name, value = max(over, key=lambda rate: rate.value)
+        slight = value <= 100 * (1 + ORDINARY_VARIATION)
+        verdict = "read it as about 100%" if slight else "that is too far over to trust"
+        return Finding(
+            "hit-rate-over-100",
+            "note" if slight else "problem",
+            f"{name} is {value:.2f}%: {verdict}.",
+            "The hits and the total that they are divided by come from different passes, and traffic "
+            "that is not the kernel's differs between them. Short kernels suffer most.",
+            "" if slight else f"Give the kernel more work, and keep other programs off the GPU. {_SAME_START}",
+            dict(over),
+        )
+
+    return check if rates else None
+
+
+def l1_misses_vs_l2(names: Names) -> Check | None:
+    l1_names = names.matching(L1_LOAD_MISSES, r"l1tex__t_sectors_lookup_miss\.sum")
+    l2_names = names.matching(
+        r"lts__t_sectors_srcunit_tex_op_read\.sum",
+        r"lts__t_sectors_srcunit_tex\.sum",
+        r"lts__t_sectors(_op_read)?\.sum",
+    )
+
+    def check(metrics: Metrics) -> Finding | None:
+        l1, l2 = first(metrics, l1_names), first(metrics, l2_names)
+        if not (l1 and l2 and l1.value > 0) or abs(l2.value / l1.value - 1) <= _WORTH_EXPLAINING:
+            return None
+        if l2.value < l1.value:
+            why = (
+                "Misses on a sector that is already on its way can share one request, and peer loads over "
+                "NVLink may not count in this GPU's L2."
+            )
+        elif "op_read" in l2.name and "srcunit_tex" in l2.name:
+            why = "Local, texture and surface loads and asynchronous copies read L2 too."
+        else:
+            why = (
+                "L2 also sees stores and atomics, which always pass through L1, and local and texture loads. "
+                "Without srcunit_tex it also counts instruction fetches and traffic between its halves."
+            )
+        return Finding(
+            "l1-misses-vs-l2",
+            "note",
+            f"{l1.value:,.0f} sectors missed L1, yet {l2.name} is {l2.value:,.0f}: the two need not match.",
+            why,
+            "Compare like with like: lts__t_sectors_srcunit_tex_op_read.sum against "
+            "l1tex__m_xbar2l1tex_read_sectors_mem_lg_op_ld.sum.",
+            dict((l1, l2)),
+        )
+
+    return check if l1_names and l2_names else None
