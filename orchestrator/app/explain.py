@@ -1,6 +1,7 @@
 """Explains profiler output, or a metric's name."""
 
 import io
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import partial
@@ -13,10 +14,13 @@ from pydantic_core import to_json
 from orchestrator.analysis.metric_names import MetricName, decode_metric_name, nearest_metric_name
 from orchestrator.analysis.open_questions import OpenQuestion, open_questions
 from orchestrator.analysis.rules import apply_rules
+from orchestrator.model.counters import is_ncu_own
 from orchestrator.model.errors import InputError
 from orchestrator.model.finding import Finding
 from orchestrator.model.profile import Kernel, Problem, Profile
 from orchestrator.readers.profiles import read_profile
+
+_SAMPLED = re.compile(r"\.Triage|^pmsampling:")
 
 
 @dataclass
@@ -71,10 +75,10 @@ def _explain_profile(source: str, profile: Profile) -> Explanation:
         if not measured.issuperset(kernel.metrics):
             for name in kernel.metrics.keys() - measured:
                 (missing if kernel.metrics[name] is None else measured).add(name)
+    # ncu leaves some of its own fields, and sampled timelines, blank in any export.
+    unexpected = sorted(name for name in missing - measured if not (is_ncu_own(name) or _SAMPLED.search(name)))
     collect = open_questions(measured, profile.tool) if measured else []
-    return Explanation(
-        source, profile.tool, kernels, profile.errors, profile.units, sorted(missing - measured), collect
-    )
+    return Explanation(source, profile.tool, kernels, profile.errors, profile.units, unexpected, collect)
 
 
 def track(explanation: Explanation, tracking_uri: str | None, output_dir: Path) -> str:

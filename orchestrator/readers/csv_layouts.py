@@ -20,7 +20,7 @@ _IDENTITY_TITLES = {
 _BATCH_ROWS = 256
 _TITLE_WITH_UNIT = re.compile(r"(.*) \[([^\[\]]*)\]")
 # Domain:Name:PayloadType:Payload:ColourType:..., where the name may itself hold colons.
-_NVTX_RANGE = re.compile(r"[^:]*:(.*?):(?:none:none|\w+:[-+\d][^:]*):(?:none|A?RGB):")
+_NVTX_RANGE = re.compile(r"[^:]*:(.*):[^:]*:[^:]*:(?:none:none|A?RGB:\w+):[^:]*:")
 
 
 class Table(ABC):

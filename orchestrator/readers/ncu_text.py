@@ -16,6 +16,7 @@ _AFTER_NAME = re.compile(
 )
 _RULE = re.compile(r"\s*-{3,}(?: -{3,}){2}(?:(?: -{3,}){2})?")
 _NVTX_RANGE = re.compile(r"<\d+,(.*)>")
+_MOST_DIGIT_GROUPS = 7
 _GAP = re.compile(r"\s{2,}|\t")
 
 
@@ -106,12 +107,12 @@ class _Page:
     def _loose_row(self, text: str) -> list[str]:
         """A row that has lost its alignment, or its table."""
         cells = _GAP.split(text.replace("(!) ", ""))
-        if len(cells) == 1:
+        if len(cells) < 4 or not self._is_summary:
             cells = text.replace("(!) ", "").split()
         count = 3 if self._is_summary and len(cells) > 3 else 1
-        # Thousands that are set apart by spaces.
-        while count == 1 and len(cells) > 2 and cells[-2].isdigit() and is_number(" ".join(cells[-2:])):
-            cells[-2:] = [" ".join(cells[-2:])]
+        tails = range(max(1, len(cells) - _MOST_DIGIT_GROUPS), len(cells)) if count == 1 else ()
+        if start := next((at for at in tails if is_number(" ".join(cells[at:]))), None):
+            cells[start:] = [" ".join(cells[start:])]  # Thousands may be set apart by spaces.
         words, values = " ".join(cells[:-count]).split(), cells[-count:]
         if not words or not all(is_number(value) or is_missing(value) for value in values):
             return []

@@ -155,7 +155,7 @@ class Column(dict[str, MetricValue | Undecided]):
         if not fitting or not printed:
             return fitting[0] if fitting else None
         if self._from_nvprof:  # It never groups digits.
-            return printed[0]
+            return printed[0] if printed[0] in fitting else None
         if len(fitting) == 1:
             self._locale.learn(fitting[0], text)
             return fitting[0]

@@ -50,9 +50,9 @@ def _record(imported: Import, uri: str) -> str:
     counts = Counter(f"findings.{finding.level}.{finding.rule}" for finding in imported.findings)
     counts.update(f"errors.{error.kind}" for error in profile.errors)
     values = [*((name, count, 0) for name, count in counts.items()), *islice(_values(profile.kernels), MOST_VALUES)]
-    metrics = [Metric(tracking.metric_name(name), value, now, step) for name, value, step in values]  # type: ignore[no-untyped-call]
+    metrics = [Metric(tracking.metric_name(name), value, now, step) for name, value, step in values]
     described = {"file": imported.file.absolute(), "tool": profile.tool, "kernels": len(profile.kernels)}
-    params = [Param(name, str(value)) for name, value in described.items()]  # type: ignore[no-untyped-call]
+    params = [Param(name, str(value)) for name, value in described.items()]
     with tracking.taking_turns(uri), tempfile.TemporaryDirectory() as folder:
         run = client.create_run(experiment, run_name=imported.file.name).info.run_id
         client.log_batch(run, metrics, params)
