@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import filterfalse
 from os import PathLike
 from pathlib import Path
 from typing import BinaryIO, Literal
@@ -72,9 +73,8 @@ def _explain_profile(source: str, profile: Profile) -> Explanation:
     measured: set[str] = set()
     missing: set[str] = set()
     for kernel in kernels:
-        if not measured.issuperset(kernel.metrics):
-            for name in kernel.metrics.keys() - measured:
-                (missing if kernel.metrics[name] is None else measured).add(name)
+        for name in filterfalse(measured.__contains__, kernel.metrics):
+            (missing if kernel.metrics[name] is None else measured).add(name)
     # ncu leaves some of its own fields, and sampled timelines, blank in any export.
     unexpected = sorted(name for name in missing - measured if not (is_ncu_own(name) or _SAMPLED.search(name)))
     collect = open_questions(measured, profile.tool) if measured else []
