@@ -1,0 +1,108 @@
+"""Cache levels: sizes and latencies from the plateaus of a latency curve, bandwidths from reads."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from statistics import median, median_high
+
+from orchestrator.analysis.plateaus import Plateau, plateaus_of
+from orchestrator.analysis.readings import (
+    L1_LOADS,
+    PAST_L1_LOADS,
+    Reading,
+    gpus_by_model,
+    grouped,
+    l1_bytes,
+    load_latencies,
+    ok_readings,
+    past_every_cache,
+    plain_reads,
+    setting_axes,
+    up_to,
+    values_of,
+    where,
+)
+from orchestrator.model.hardware import Gpu
+from orchestrator.model.record import Record
+
+# L1 still serves a share of the loads at several times its size, and that slope has ledges.
+_L1_FADES_BY = 4
+_FASTEST_READS = 3
+
+
+@dataclass(frozen=True)
+class Level:
+    name: str  # L1, near L2, far L2, L2 or DRAM.
+    end_bytes: int | None  # The largest footprint at this level's latency. None for the last level.
+    latency_cycles: float | None
+    latency_ns: float | None
+    bandwidth_gbps: float | None
+    start_bytes: int | None = None  # The smallest such footprint.
+    beyond_bytes: int | None = None  # The next footprint after `end_bytes`: the true end lies between the two.
+
+
+def cache_levels(record: Record) -> dict[str, list[Level]]:
+    """By GPU model, nearest level first. A model whose curves show no plateau is left out."""
+    gpus, axes = gpus_by_model(record), setting_axes(record)
+    by_model = grouped(ok_readings(record), lambda row: row["gpu_model"])
+    found = {model: levels_in(rows, gpus[model], axes) for model, rows in by_model.items() if model in gpus}
+    return {model: levels for model, levels in found.items() if levels}
+
+
+def levels_in(rows: Sequence[Reading], gpu: Gpu, axes: Sequence[str]) -> list[Level]:
+    """From the curve that shows the most levels. Like GPUs are pooled, so that no odd one speaks for them."""
+    curves = grouped(load_latencies(rows, aperture="device"), lambda row: values_of(row, axes)).values()
+    longest_first = sorted((curve for curve in curves if len(curve) > 1), key=len, reverse=True)
+    levels: list[Level] = max((_levels_of_curve(curve, gpu) for curve in longest_first), key=len, default=[])
+    reads = [row for row in plain_reads(rows, aperture="device") if row["bandwidth_gbps"]]
+    return [replace(level, bandwidth_gbps=_bandwidth(level, reads, gpu)) for level in levels]
+
+
+def _levels_of_curve(curve: Sequence[Reading], gpu: Gpu) -> list[Level]:
+    at_size = grouped(curve, lambda row: row["footprint"])
+    sizes = sorted(at_size)
+    cycles = [median(row["latency_cycles"] for row in at_size[size]) for size in sizes]
+    plateaus = plateaus_of(sizes, cycles, settled_from=2 * gpu.l2_bytes)
+    named = _named(plateaus, sizes, gpu, may_use_l1=curve[0].get("load") not in PAST_L1_LOADS)
+    levels = []
+    for place, (name, (first, last)) in enumerate(named.items(), start=1):
+        times = [row["latency_ns"] for size in sizes[first : last + 1] for row in at_size[size] if row["latency_ns"]]
+        end, beyond = (None, None) if place == len(named) else sizes[last : last + 2]
+        latency = median(cycles[first : last + 1])
+        levels.append(Level(name, end, latency, median(times) if times else None, None, sizes[first], beyond))
+    return levels
+
+
+def _named(plateaus: Sequence[Plateau], sizes: Sequence[int], gpu: Gpu, may_use_l1: bool) -> dict[str, Plateau]:
+    """By where each lies among the sizes that the driver reports, so a curve may start or end anywhere."""
+    l1, l2, dram = [], [], []
+    for plateau in plateaus:
+        start, end = sizes[plateau.first], sizes[plateau.last]
+        if may_use_l1 and end <= _L1_FADES_BY * l1_bytes(gpu):
+            if start <= l1_bytes(gpu):
+                l1.append(plateau)
+        elif start * end > gpu.l2_bytes**2:
+            dram.append(plateau)
+        else:
+            l2.append(plateau)
+
+    def widest(candidates: Sequence[Plateau]) -> Plateau | None:
+        return max(candidates, key=lambda each: sizes[each.last] / sizes[each.first], default=None)
+
+    near, far = widest(l2[:1]), widest(l2[1:])
+    named = {"L1": widest(l1[:1]), "near L2" if far else "L2": near, "far L2": far, "DRAM": widest(dram)}
+    return {name: plateau for name, plateau in named.items() if plateau}
+
+
+def _bandwidth(level: Level, reads: Sequence[Reading], gpu: Gpu) -> float | None:
+    if level.name == "DRAM":
+        rates = [row["bandwidth_gbps"] for row in past_every_cache(reads, gpu)]
+        return median(rates) if rates else None
+    if level.name == "L1":
+        # A read is split across the SMs, so it has all of their L1s.
+        served = up_to(where(reads, load=L1_LOADS, timed="steady"), gpu.sms * (level.end_bytes or l1_bytes(gpu)))
+    else:
+        inside = up_to(where(reads, load=PAST_L1_LOADS), level.end_bytes or gpu.l2_bytes)
+        served = [row for row in inside if level.name != "far L2" or row["footprint"] >= level.start_bytes]
+    # Small footprints cannot keep a cache busy, so its rate is at the top of the curve.
+    fastest = sorted(row["bandwidth_gbps"] for row in served)[-_FASTEST_READS:]
+    return median_high(fastest) if fastest else None

@@ -1,0 +1,111 @@
+"""A record's rows as plain dicts, and the ways that analysis picks among them.
+
+A sweep may hold thousands of short curves, and a pandas operation on each would take seconds.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any, TypeVar
+
+from orchestrator.model.hardware import Gpu
+from orchestrator.model.record import Record
+
+Reading = dict[str, Any]  # Missing is None. Parameters and counters may be absent as well.
+Key = TypeVar("Key", bound=Hashable)
+
+L1_LOADS = ("ca", "nc")
+PAST_L1_LOADS = ("cg", "volatile")
+# The planner runs these on any GPU or pair that is like the others.
+_FLOATING_TOPOLOGIES = ("single", "nvlink", "pcie")
+# No GPU so far has more in one SM.
+_MOST_L1_BYTES = 256 * 1024
+
+
+def readings_of(record: Record) -> list[Reading]:
+    names = list(record.results.columns)
+    missing: Any = None  # pandas takes None here, but its type stubs do not.
+    columns = [column.to_numpy(dtype=object, na_value=missing).tolist() for _, column in record.results.items()]
+    return [dict(zip(names, values, strict=True)) for values in zip(*columns, strict=True)]
+
+
+def ok_readings(record: Record) -> list[Reading]:
+    return where(readings_of(record), status="ok")
+
+
+def where(rows: Iterable[Reading], **wanted: object) -> list[Reading]:
+    """Rows with each wanted value, or with any value of a tuple."""
+    kept = list(rows)
+    for column, value in wanted.items():
+        values = value if isinstance(value, tuple) else (value,)
+        kept = [row for row in kept if row.get(column) in values]
+    return kept
+
+
+def grouped(rows: Iterable[Reading], key: Callable[[Reading], Key]) -> dict[Key, list[Reading]]:
+    groups = defaultdict(list)
+    for row in rows:
+        groups[key(row)].append(row)
+    return dict(groups)
+
+
+def typical(rows: Iterable[Reading], column: str) -> Reading | None:
+    """Of the rows that have `column`, the median one at the largest footprint, where start-up weighs least."""
+    having = [row for row in rows if row.get(column) is not None]
+    largest = max((row["footprint"] or 0 for row in having), default=0)
+    alike = sorted((row for row in having if (row["footprint"] or 0) == largest), key=lambda row: row[column])
+    return alike[len(alike) // 2] if alike else None
+
+
+def dense(rows: Iterable[Reading], workload: str, **wanted: object) -> list[Reading]:
+    """`read` or `write` over every element. A user's workload of that name counts if it has the same parameters."""
+    needed = ("footprint", "loops", "load", "eviction") if workload == "read" else ("footprint", "loops")
+    return [row for row in where(rows, workload=workload, stride=1, **wanted) if all(values_of(row, needed))]
+
+
+def plain_reads(rows: Iterable[Reading], **wanted: object) -> list[Reading]:
+    """Warm reads of every element, with no eviction policy."""
+    return dense(rows, "read", cache_control="none", eviction="normal", **wanted)
+
+
+def load_latencies(rows: Iterable[Reading], **wanted: object) -> list[Reading]:
+    """Warm rows of any workload that times its own loads."""
+    timed = (row for row in rows if row["latency_cycles"] and row["footprint"] and row.get("access") != "atomic")
+    return where(timed, cache_control="none", **wanted)
+
+
+def up_to(rows: Iterable[Reading], size: float) -> list[Reading]:
+    return [row for row in rows if row["footprint"] and row["footprint"] <= size]
+
+
+def past_every_cache(rows: Iterable[Reading], gpu: Gpu) -> list[Reading]:
+    size = 2 * max(gpu.l2_bytes, gpu.sms * l1_bytes(gpu))
+    return [row for row in rows if row["footprint"] and row["footprint"] >= size]
+
+
+def well_inside_l2(rows: Iterable[Reading], gpu: Gpu) -> list[Reading]:
+    """An L2 of two halves may keep a copy in each, and starts to evict before a half is full."""
+    return up_to(rows, gpu.l2_bytes / 4)
+
+
+def l1_bytes(gpu: Gpu) -> int:
+    """Roughly, for one SM: the driver gives only the part of L1 that can be shared memory."""
+    return gpu.shared_bytes_per_sm or _MOST_L1_BYTES
+
+
+def gpus_by_model(record: Record) -> dict[str, Gpu]:
+    return {gpu.model: gpu for node in record.nodes for gpu in node.gpus}
+
+
+def setting_axes(record: Record) -> tuple[str, ...]:
+    """The axes that change what is timed. The profiler does not, since times come from unprofiled launches."""
+    parameters = {name: None for workload in record.sweep.workloads.values() for name in workload.parameters}
+    return ("workload", "aperture", "cache_control", "host_numa", *parameters)
+
+
+def values_of(row: Reading, columns: Sequence[str]) -> tuple[Any, ...]:
+    return tuple(map(row.get, columns))
+
+
+def place_of(row: Reading) -> tuple[str, int, int | None] | None:
+    """The node, GPU and peer, where the topology asked for that very one."""
+    return None if row["topology"] in _FLOATING_TOPOLOGIES else (row["node"], row["gpu"], row["peer_gpu"])

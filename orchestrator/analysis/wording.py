@@ -1,0 +1,61 @@
+"""How findings and comparisons write numbers and names."""
+
+from collections.abc import Collection, Iterable
+
+from orchestrator.analysis.readings import Reading
+from orchestrator.model.sizes import format_size
+from orchestrator.model.sweep import Sweep
+from orchestrator.model.work import curve_label
+
+_LONGEST_KERNEL_NAME = 40
+
+
+def three_digits(number: float) -> str:
+    return f"{number:,.0f}" if abs(number) >= 99.95 else f"{number:.3g}"
+
+
+def rate(gbps: float) -> str:
+    return f"{three_digits(gbps / 1000)} TB/s" if gbps >= 999.5 else f"{three_digits(gbps)} GB/s"
+
+
+def duration(ns: float) -> str:
+    for unit, scale in (("s", 1e9), ("ms", 1e6), ("us", 1e3)):
+        if ns >= 10 * scale:
+            return f"{three_digits(ns / scale)} {unit}"
+    return f"{three_digits(ns)} ns"
+
+
+def quantity(metric: str, value: float) -> str:
+    return rate(value) if metric == "bandwidth_gbps" else duration(value)
+
+
+def percent(pct: float) -> str:
+    """With decimals wherever rounding would claim all or nothing."""
+    if 0 < abs(pct) < 0.01:
+        return "under 0.01%"
+    return f"{pct:.2g}%" if abs(pct) < 9.95 else f"{pct:.1f}%" if 99 < pct < 99.95 else f"{pct:,.0f}%"
+
+
+def closeness(gap_pct: float) -> str:
+    return f"within {percent(max(gap_pct, 0.01))}" if gap_pct else "exactly"
+
+
+def listed(words: Iterable[str]) -> str:
+    *others, last = words
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def counted(number: float, noun: str, plural: str = "") -> str:
+    return f"{number:,.0f} {noun if number == 1 else plural or noun + 's'}"
+
+
+def label_of(sweep: Sweep, row: Reading, without: Collection[str] = ()) -> str:
+    axes = {axis: row[axis] for axis in ("workload", *sweep.grid.axes) if row.get(axis) is not None}
+    label = curve_label(sweep, {axis: value for axis, value in axes.items() if axis not in without})
+    kernel = row["kernel"] or ""
+    short = kernel if len(kernel) <= _LONGEST_KERNEL_NAME else f"{kernel[: _LONGEST_KERNEL_NAME - 3]}..."
+    return f"{label} [{short}]" if short else label
+
+
+def point_label(sweep: Sweep, row: Reading, without: Collection[str] = ()) -> str:
+    return label_of(sweep, row, without) + (f" at {format_size(row['footprint'])}" if row["footprint"] else "")
