@@ -126,8 +126,14 @@ def courier_for(sweep: Sweep, output_dir: Path) -> Iterator[Courier | None]:
 def _with_absent_nodes(present: Sequence[Node], earlier: Sequence[Node]) -> list[Node]:
     """Work that only an absent GPU can do stays in the plan, and so stays owed."""
     here = {gpu.uuid for node in present for gpu in node.gpus}
-    absent = [node for node in earlier if any(gpu.uuid not in here for gpu in node.gpus)]
-    return [*present, *(node.model_copy(update={"name": f"{node.name} (absent)"}) for node in absent)]
+    names = {node.name for node in present}
+    nodes = list(present)
+    for node in earlier:
+        if any(gpu.uuid not in here for gpu in node.gpus):
+            # Marked busy, so that no curve prefers them to a GPU that is here.
+            gpus = tuple(gpu.model_copy(update={"busy": True}) for gpu in node.gpus)
+            nodes.append(node.model_copy(update={"name": node.name + " (absent)" * (node.name in names), "gpus": gpus}))
+    return nodes
 
 
 class _Measuring:

@@ -73,4 +73,4 @@ class Agent:
 
     def close(self) -> None:
         for supervisor in self._supervisors.values():
-            supervisor.close()
+            supervisor.stop()

@@ -53,14 +53,19 @@ def private_home() -> Iterator[Path]:
         yield Path(home)
 
 
+def leave_out_dashboards() -> None:
+    """Three processes that serve only dashboards and autoscaling, and double the time to start and stop."""
+    from ray._private.node import Node
+
+    for unneeded in ("start_api_server", "start_monitor", "start_log_monitor"):
+        setattr(Node, unneeded, lambda *_, **__: None)
+
+
 @contextlib.contextmanager
 def private_ray() -> Iterator[None]:
     import ray
-    from ray._private.node import Node
 
-    # Three processes that serve only dashboards and autoscaling, and double the time to start and stop.
-    for unneeded in ("start_api_server", "start_monitor", "start_log_monitor"):
-        setattr(Node, unneeded, lambda *_, **__: None)
+    leave_out_dashboards()
     with private_home() as home:
         own_home, os.environ["HOME"] = os.environ.get("HOME"), str(home)
         try:

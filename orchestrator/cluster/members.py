@@ -15,6 +15,7 @@ from orchestrator.model.hardware import Gpu, Node
 from orchestrator.model.sweep import Sweep
 from orchestrator.worker.process import START_TIMEOUT_S, Worker
 
+_RELEASE_WAIT_S = 3
 _THREADS_AN_AGENT = 80  # One a GPU, and room for pings.
 
 
@@ -83,8 +84,7 @@ def enlist_cluster(sweep: Sweep) -> tuple[list[Member], dict[str, str]]:
     if others := [f"{names[key]} has {build}" for key, build in builds.items() if build != own]:
         raise InputError(f"This machine has {own}, but {'; '.join(others)}. Install the same one on every node.")
 
-    available = ray._private.state.available_resources_per_node()
-    free = {key: int(available.get(key, {}).get("GPU", 0)) for key in builds}
+    free = _free_gpus(list(builds))
     absent |= {names[key]: "Other Ray jobs hold all of its GPUs." for key, count in free.items() if not count}
     module = sweep.cluster.worker
     agents = {key: _start_agent(key, count, module, None) for key, count in free.items() if count}
@@ -94,6 +94,17 @@ def enlist_cluster(sweep: Sweep) -> tuple[list[Member], dict[str, str]]:
         ray.kill(agents[key])
     members = [Member(node, key, free[key], module, None, agents[key]) for key, node in _named_apart(nodes).items()]
     return sorted(members, key=lambda member: member.node.name), absent
+
+
+def _free_gpus(ray_nodes: list[str]) -> dict[str, int]:
+    """Ray takes a moment to free those of a sweep that has just ended or been killed."""
+    deadline = time.monotonic() + _RELEASE_WAIT_S
+    while True:
+        available = ray._private.state.available_resources_per_node()
+        free = {key: int(available.get(key, {}).get("GPU", 0)) for key in ray_nodes}
+        if all(free.values()) or time.monotonic() > deadline:
+            return free
+        time.sleep(0.1)
 
 
 def _named_apart(nodes: dict[str, Node]) -> dict[str, Node]:

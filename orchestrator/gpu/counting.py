@@ -19,7 +19,7 @@ from orchestrator.model.work import Job
 from orchestrator.profilers.chips import Chip
 from orchestrator.profilers.cupti import RangeProfiler, chip_name, problem_in
 from orchestrator.profilers.cupti_api import CuptiError
-from orchestrator.profilers.ncu import NcuRun, ProfilerError, counters_of, find_ncu, run_ncu
+from orchestrator.profilers.ncu import NcuRun, ProfilerError, find_ncu, run_ncu
 from orchestrator.profilers.ranges import Range, without_background
 
 _BUSY_WAITS_S = (0.5, 1.5)
@@ -142,7 +142,6 @@ class Counting:
 
                 run = NcuRun(program, metrics, *replay_and_cache, filters)
                 result = run_ncu(run, job.profiler, folder, pass_on_progress)
-        by_range = {kernel.nvtx_ranges[-1]: counters_of(kernel, metrics) for kernel in result.kernels}
-        counted.counters |= without_background(by_range)
+        counted.counters |= without_background(result.by_nvtx_range(metrics))
         counted.passes = result.passes
         counted.reports |= {point.id: result.report for point in points}

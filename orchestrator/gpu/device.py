@@ -3,6 +3,7 @@
 import ctypes
 import struct
 from collections.abc import Callable
+from math import prod
 from typing import Any
 
 from cuda.bindings import driver as cu
@@ -39,7 +40,8 @@ class Device:
         size = FLUSH_L2_MULTIPLE * attribute(self.handle, "L2_CACHE_SIZE")
         scratch, self._free_scratch = allocate_on_gpu(size, self.handle, self.handle)
         self.zero(scratch, size)
-        everywhere = (2 * attribute(self.handle, "MULTIPROCESSOR_COUNT"), 1, 1), (1024, 1, 1)
+        self._sms = attribute(self.handle, "MULTIPROCESSOR_COUNT")
+        everywhere = (2 * self._sms, 1, 1), (1024, 1, 1)
         arguments = tuple(struct.pack("Q", value) for value in (scratch, size // 16, 0))
         self.flush = self.launcher(self._harness["flush"], Call(*everywhere, arguments=arguments))
         self.hold = self._holder(_HOLD_CYCLES)
@@ -77,7 +79,8 @@ class Device:
         return launch
 
     def empty_like(self, call: Call) -> Launch:
-        return self.launcher(self._harness["empty"], Call(call.blocks, call.threads))
+        """With one block an SM at most: starting further blocks overlaps a real kernel's work, so it is no overhead."""
+        return self.launcher(self._harness["empty"], Call((min(prod(call.blocks), self._sms), 1, 1), call.threads))
 
     def wake(self) -> None:
         """Works for long enough to bring an idle GPU's clocks up."""

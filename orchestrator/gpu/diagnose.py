@@ -29,7 +29,11 @@ def diagnose_node(node: Node, settings: ProfilerSettings) -> list[Diagnosis]:
         Diagnosis(
             check="peer access",
             ok=not blocked,
-            found=f"off for {', '.join(blocked)}" if blocked else f"on for all {len(node.links)} ordered pairs",
+            found=f"off for {', '.join(blocked)}"
+            if blocked
+            else "on for every pair"
+            if node.links
+            else "one GPU, so no pairs",
             fix="GeForce cards have none. Elsewhere, check ACS and the IOMMU (nvidia-smi topo -p2p r).",
             required=False,
         ),

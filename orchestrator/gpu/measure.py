@@ -68,13 +68,19 @@ class Measurer:
             heartbeat(point.id)
             with self._failing_alone(point, result):
                 trials.append(Trial(self.bench, job.site.gpu, workload, point))
-        self.bench.device.wake()
-        timed: dict[Trial, dict[str, Any]] = {}
+        # All are checked before any is timed, since a fault costs the whole job's work so far.
+        sound = []
         for trial in trials:
             heartbeat(trial.point.id)
             with self._failing_alone(trial.point, result):
                 if not trial.output_is_right():
                     raise InputError("The kernel's output failed its check.")
+                sound.append(trial)
+        self.bench.device.wake()
+        timed: dict[Trial, dict[str, Any]] = {}
+        for trial in sound:
+            heartbeat(trial.point.id)
+            with self._failing_alone(trial.point, result):
                 timed[trial] = _predictions(trial.workload, trial.evaluator) | self._time(trial, job)
         if timed:
             self._add_counters(job, timed, heartbeat, result)

@@ -36,12 +36,12 @@ class Timer:
 
     def time(self, trial: Trial, settings: TimingSettings) -> Timing:
         workload = trial.workload
+        trial.prepare_caches()
         if workload.self_timed:
             return _time_by_own_clock(trial, settings)
         if workload.repeat and not trial.is_cold and trial.evaluator.value(workload.repeat_when):
             return self._time_steady_state(trial, workload.repeat, settings)
         prepare = trial.bench.flush if trial.is_cold else trial.device.hold
-        trial.prepare_caches()
         return sample_until_steady(self._sampler(trial, prepare, trial.empty, trial.launch, _FULL_ORDER), settings)
 
     def _time_steady_state(self, trial: Trial, repeat: str, settings: TimingSettings) -> Timing:
@@ -100,7 +100,6 @@ def _time_by_own_clock(trial: Trial, settings: TimingSettings) -> Timing:
             times.append(float(elapsed_ns))
         return times
 
-    trial.prepare_caches()
     timing = sample_until_steady(sample, settings)
     accesses = max(1, trial.evaluator.count(clock.accesses))
     latency = {

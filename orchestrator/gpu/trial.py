@@ -46,7 +46,7 @@ class Trial:
 
     @cached_property
     def empty(self) -> Launch:
-        """A launch of the same shape that does nothing."""
+        """What launching costs when there is nothing to do."""
         return self.device.empty_like(self._call("measured", self.evaluator))
 
     def launch_with(self, **changes: int) -> Launch:
@@ -62,7 +62,6 @@ class Trial:
 
     def output_is_right(self) -> bool:
         """Launches once on fresh data, and runs the workload's check where it has one."""
-        self.device.forget_priorities()
         self.device.zero(self.bench.errors_word, 4)
         self.set_up()
         self.launch_with(**{CHECKING: 1})()

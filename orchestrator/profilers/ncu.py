@@ -43,6 +43,9 @@ class NcuResult:
     kernels: list[Kernel]
     report: bytes
 
+    def by_nvtx_range(self, metrics: Sequence[str]) -> dict[str, Counters]:
+        return {each.nvtx_ranges[-1]: counters_of(each, metrics) for each in self.kernels if each.nvtx_ranges}
+
     @property
     def passes(self) -> int | None:
         return int(passes) if (passes := counters_of(self.kernels[0], [PASSES])[PASSES]) else None
@@ -106,7 +109,8 @@ def run_ncu(run: NcuRun, settings: ProfilerSettings, folder: Path, on_poll: Call
     if 0 < len(readable) < len(run.metrics):
         return run_ncu(replace(run, metrics=readable), settings, folder, on_poll)
     problems = diagnose(log_text or said)
-    if problems or status or not report.exists():
+    # Not on a mere warning, such as the one about MIG.
+    if "==ERROR==" in log_text or status or not report.exists():
         kind = "application-failed" if status else "no-kernels"
         problem = problems[0] if problems else problem_of(kind, f"exit status {status}")
         details = f"\nncu said: {problem.message}" + (f"\nThe program's last output:\n{said}" if said else "")

@@ -41,15 +41,19 @@ class ProgressView:
         )
         self._task = self._bar.add_task("", total=0)
         self._logged = time.monotonic()
+        self._folder: SweepFolder | None = None
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
         if self._bar.live.is_started:
             self._bar.stop()
+        if error is KeyboardInterrupt and self._folder:
+            self.tell(f"Stopped. To finish: {self._folder.resume_command}")
 
     def began(self, folder: SweepFolder, nodes: Sequence[Node]) -> None:
+        self._folder = folder
         if self._path_file:
             self._path_file.write_text(str(folder.path), encoding="utf-8")
         if nodes[0].source == "recorded":

@@ -18,9 +18,12 @@ _DEATHS_WITH_NO_POINT = 3
 class Supervisor:
     def __init__(self, start: Callable[[], Worker], running: Worker | None = None) -> None:
         self._start, self._worker = start, running
+        self._is_stopped = False
 
     @property
     def worker(self) -> Worker:
+        if self._is_stopped:
+            raise CachesweepError("The sweep is stopping.")
         self._worker = self._worker or self._start()
         return self._worker
 
@@ -49,6 +52,11 @@ class Supervisor:
             else:
                 return BatchResult(failed + result.outcomes, result.artifacts)
         return BatchResult(failed)
+
+    def stop(self) -> None:
+        """Unlike `close`, no new worker takes over a job that is running."""
+        self._is_stopped = True
+        self.close()
 
     def close(self) -> None:
         if self._worker:

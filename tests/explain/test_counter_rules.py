@@ -21,6 +21,19 @@ def test_a_cold_first_pass_is_a_problem_with_cause_and_fix():
     assert "--replay-mode application" in finding.fix
 
 
+@pytest.mark.parametrize(
+    ("counts", "level"),
+    [((1025, 1, 2048), "note"), ((203_165, 184_629, 37_308), "note"), ((1000, 500, 1000), "problem")],
+)
+def test_lone_sectors_miss_in_pairs_but_a_cold_pass_is_no_such_case(counts, level):
+    assert levels(lookups(*counts)) == {"hits-plus-misses": level}
+
+
+@pytest.mark.parametrize(("dram_bytes", "found"), [(8_393_984, {"hits-yet-dram": "problem"}), (512, {})])
+def test_hits_cannot_come_with_dram_reads_of_the_same_data(dram_bytes, found):
+    assert levels(lookups(262_144, 262_144, 0) | {L1_MISSES: 262_144, "dram__bytes_read.sum": dram_bytes}) == found
+
+
 def test_a_small_gap_is_ordinary_variation():
     gap, l1 = apply_rules(lookups(40_214_300, 38_264_032, 2_098_020, "lts__t_sectors") | {L1_MISSES: 37_554_229})
     assert (gap.rule, gap.level) == ("hits-plus-misses", "note")

@@ -17,5 +17,6 @@ threads: block
 setup: {kernel: fill, args: [x, y, n]}
 check: {kernel: verify, args: [y, a, n, errors]}
 bytes_moved: 12 * n
+link_bytes: max(0, 4 * n - cache_bytes)  # Of x, whatever the caches keep.
 expect:
   l1tex__t_sectors_pipe_lsu_mem_global_op_ld.sum: 2 * cdiv(n, 8)

@@ -9,6 +9,7 @@ from orchestrator.model.finding import Finding
 
 _RULES: tuple[Rule, ...] = (
     consistency.hits_plus_misses,
+    consistency.hits_yet_dram,
     consistency.hit_rate_over_100,
     consistency.l1_misses_vs_l2,
     meaning.overall_hit_rate,

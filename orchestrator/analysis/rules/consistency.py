@@ -17,6 +17,9 @@ _AGREEMENT = 0.001
 ORDINARY_VARIATION = 0.05
 _ORDINARY_COUNT = 2  # 32 atomics can give 31 hits and 2 misses.
 _WORTH_EXPLAINING = 0.01
+_PAIRING_TOLERANCE = 0.02
+_SECTOR_BYTES = 32
+_FEWEST_READS = 1000  # Below this, background can account for the DRAM traffic.
 _PASSES = "Hits, misses and their total do not fit in one pass, so each comes from another run of the kernel."
 _SAME_START = (
     "Start every pass from the same state: --replay-mode application with --cache-control none for warm "
@@ -47,9 +50,19 @@ def hits_plus_misses(names: Names) -> Check | None:
     return check if triples else None
 
 
+def _misses_count_twice(hits: float, misses: float, total: float) -> bool:
+    # Misses equal to the total are what a cold pass gives, whatever the hits of a warm one.
+    tolerance = _PAIRING_TOLERANCE * total
+    return abs(hits + misses / 2 - total) <= tolerance and abs(misses - total) > tolerance / 10
+
+
 def _gap_finding(untrusted: bool, gap: float, evidence: dict[str, float]) -> Finding:
     hits, misses, total = evidence.values()
     stated = f"{hits:,.0f} hits + {misses:,.0f} misses differ from the {total:,.0f} of {list(evidence)[2]} by {gap:.2%}"
+    if untrusted and _misses_count_twice(hits, misses, total):
+        detail = "A miss on a lone 32-byte sector fetches its neighbour too, and counts both. Hits over the total still holds."
+        summary = f"{stated}, because each miss fetched and counted two sectors."
+        return Finding("hits-plus-misses", "note", summary, detail, evidence=evidence)
     if not untrusted:
         detail = f"{_PASSES} Timing decides a few lookups differently each time."
         summary = f"{stated}: ordinary variation between passes."
@@ -64,6 +77,34 @@ def _gap_finding(untrusted: bool, gap: float, evidence: dict[str, float]) -> Fin
         f"{_SAME_START} If you already do, repeat the measurement with a longer kernel.",
         evidence,
     )
+
+
+def hits_yet_dram(names: Names) -> Check | None:
+    """The cold pass of kernel replay may be the one that counts DRAM, and leave hits and misses in agreement."""
+    groups = (
+        names.matching(r"lts__t_sectors_srcunit_tex_op_read\.sum", L1_LOAD_MISSES),
+        names.matching(r"lts__t_sectors_srcunit_tex_lookup_hit\.sum"),
+        names.matching(r"lts__t_sectors_srcunit_tex_lookup_miss\.sum"),
+        names.matching(r"dram__bytes(_op)?_read\.sum"),
+    )
+
+    def check(metrics: Metrics) -> Finding | None:
+        reads, hits, misses, dram = (first(metrics, group) for group in groups)
+        if not (reads and hits and misses and dram) or reads.value < _FEWEST_READS:
+            return None
+        all_hit = misses.value <= _WORTH_EXPLAINING * reads.value and hits.value >= (1 - _WORTH_EXPLAINING) * reads.value
+        if not all_hit or abs(dram.value / (_SECTOR_BYTES * reads.value) - 1) > ORDINARY_VARIATION:
+            return None
+        return Finding(
+            "hits-yet-dram",
+            "problem",
+            f"All {reads.value:,.0f} sectors that were read hit L2, yet DRAM delivered {dram.value:,.0f} bytes: all of them.",
+            "DRAM was counted in a cold pass and the hits in a warm one, as kernel replay does with --cache-control none.",
+            _SAME_START,
+            dict((reads, hits, misses, dram)),
+        )
+
+    return check if all(groups) else None
 
 
 def hit_rate_over_100(names: Names) -> Check | None:

@@ -1,0 +1,35 @@
+"""Times cachesweep and its peers side by side. docs/performance.md has the figures.
+
+    scripts/offline .venv/bin/python scripts/benchmark/run.py SUITE...
+
+The peers are optional (pip install '.[peers]'). Run it offline: theirs is a default Ray, which
+probes cloud metadata addresses.
+"""
+
+import argparse
+import sys
+import tempfile
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "tests"))
+
+import on_cpu
+import on_gpu
+
+SUITES = {
+    "nsight": on_gpu.against_nsight_python,
+    "hardware": on_gpu.hardware_limits,
+    "counters": on_gpu.counter_cost,
+    "growth": on_gpu.growth,
+    "overhead": on_cpu.against_hydra_and_by_hand,
+    "cluster": on_cpu.cluster_utilisation,
+    "commands": on_cpu.every_command,
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("suites", nargs="+", choices=SUITES, metavar="SUITE", help=", ".join(SUITES))
+    for name in parser.parse_args().suites:
+        print(f"\n== {name}", flush=True)
+        with tempfile.TemporaryDirectory() as scratch:
+            SUITES[name](Path(scratch))

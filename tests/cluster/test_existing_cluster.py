@@ -1,0 +1,92 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+from itertools import combinations
+
+import pytest
+from harness import ONE_CURVE, ROOT, cachesweep, finish, results_of, start, sweeps_in, wait_for, wait_for_entries
+from raycluster import loopback_cluster
+
+
+@pytest.fixture(scope="module")
+def log(tmp_path_factory):
+    return tmp_path_factory.mktemp("log")
+
+
+@pytest.fixture(scope="module")
+def cluster(log):
+    with loopback_cluster() as cluster:
+        cluster.add("a", gpus=4, STANDIN_LINKS="NV2,PIX,SYS", STANDIN_POINT_MS=15, STANDIN_LOG=log)
+        cluster.add("b", gpus=2, STANDIN_POINT_MS=30, STANDIN_LOG=log)
+        cluster.overrides += ["cluster.worker=standin", "tracking=none"]
+        yield cluster
+
+
+def test_every_pair_runs_and_batches_that_overlap_share_nothing(cluster, log, tmp_path):
+    grid = ["grid.topology=[all_pairs,each]", "grid.aperture=[peer,sysmem]", "grid.footprint=1MiB..8MiB"]
+    cachesweep("run", *cluster.overrides, *ONE_CURVE, *grid, cwd=tmp_path, env=cluster.env)
+    pairs = results_of(*sweeps_in(tmp_path)).query("topology == 'all_pairs' and aperture == 'peer'")
+    assert pairs.groupby("node").size().to_dict() == {"a": 12 * 4, "b": 2 * 4}
+    assert set(pairs.query("node == 'a' and gpu == 0").link) == {"NV2", "PIX", "SYS"}
+    assert pairs["nvlrx__bytes_data_user.sum"].notna().all()
+
+    batches = [json.loads(line) for file in log.iterdir() for line in file.read_text().splitlines()]
+    together = [(a, b) for a, b in combinations(batches, 2) if a["began"] < b["ended"] and b["began"] < a["ended"]]
+    assert together
+    assert not any(set(a["held"]) & set(b["held"]) for a, b in together)
+
+
+def test_doctor_checks_every_node_and_names_fixes(cluster, tmp_path):
+    done = cachesweep("doctor", *cluster.overrides, cwd=tmp_path, env=cluster.env, status=1)
+    assert done.stdout.count("Fix: Wait for it.") == 2
+    assert "2 problems" in done.stdout
+
+
+def test_only_gpus_that_ray_grants_are_used(cluster, tmp_path):
+    hold = (
+        "import ray, sys; ray.init(sys.argv[1]); actor = ray.remote(num_gpus=3, num_cpus=0)("
+        "type('Other', (), {'gpus': lambda self: ray.get_gpu_ids()})).remote();"
+        "print('held', *ray.get(actor.gpus.remote()), flush=True); sys.stdin.read()"
+    )
+    argv = [sys.executable, "-c", hold, cluster.overrides[1].partition("=")[2]]
+    with subprocess.Popen(argv, env=os.environ | cluster.env, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as other:
+        held = {int(word) for word in next(line for line in other.stdout if line.startswith(b"held")).split()[1:]}
+        done = cachesweep("plan", "--json", *cluster.overrides, "grid.topology=each", cwd=tmp_path, env=cluster.env)
+    planned = {(row["node"], row["gpu"]) for row in json.loads(done.stdout)["points"]}
+    assert planned == {("a", *{0, 1, 2, 3} - held), ("b", 0), ("b", 1)}
+
+
+def test_a_wrong_token_is_named(cluster, tmp_path):
+    env = cluster.env | {"RAY_AUTH_TOKEN": "0" * 64}
+    assert "token" in cachesweep("plan", *cluster.overrides, cwd=tmp_path, env=env, status=1).stderr
+
+
+def test_work_of_a_lost_node_moves_or_stays_owed(cluster, tmp_path):
+    grid = ["grid.topology=[single,each]", "grid.stride=range(1,9)", "grid.footprint=1MiB..256MiB:20"]
+    settings = [*cluster.overrides, "cluster.node_timeout_s=4"]
+    driver = start("run", *settings, *ONE_CURVE, *grid, cwd=tmp_path, env=cluster.env)
+    folder = wait_for_entries(tmp_path)
+    bring_back = cluster.kill("b")
+    done = finish(driver)
+    assert done.returncode == 1
+    assert "Lost b" in done.stderr
+    assert f"still to run: cachesweep resume {folder}" in done.stdout
+    assert len(results_of(folder).query("topology == 'single'")) == 160
+
+    bring_back()
+    cachesweep("resume", folder, cwd=tmp_path, env=cluster.env)
+    assert results_of(folder).query("topology == 'each'").groupby("node").size().to_dict() == {"a": 640, "b": 320}
+
+
+def test_a_node_with_other_code_is_refused_by_name(cluster, tmp_path):
+    other = tmp_path / "other" / "orchestrator"
+    shutil.copytree(ROOT / "orchestrator", other)
+    (other / "__init__.py").write_text('__version__ = "0.0.1"')
+    cluster.add("old", gpus=1, PYTHONPATH=f"{other.parent}:{os.environ['PYTHONPATH']}")
+    wait_for(lambda: cluster.processes("old"), "the node")
+    done = cachesweep("run", *cluster.overrides, cwd=tmp_path, env=cluster.env, status=2)
+    assert "has cachesweep 0.0.1" in done.stderr
+    assert os.uname().nodename in done.stderr
+    assert not sweeps_in(tmp_path)

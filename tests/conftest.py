@@ -1,0 +1,27 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from orchestrator.cluster.connection import QUIET as QUIET_RAY
+from orchestrator.cluster.fleet import resolve_kind
+from orchestrator.model.sweep import ClusterSettings
+from orchestrator.store.tracking import QUIET as QUIET_MLFLOW
+
+os.environ.update(QUIET_RAY | QUIET_MLFLOW)
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(Path(__file__).parent), os.environ.get("PYTHONPATH")]))
+for inherited in ("MLFLOW_TRACKING_URI", "RAY_ADDRESS"):
+    os.environ.pop(inherited, None)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+
+
+def pytest_runtest_setup(item):
+    has_driver = resolve_kind(ClusterSettings(kind="auto")) == "local"
+    if item.get_closest_marker("gpu") and not has_driver:
+        pytest.skip("needs an NVIDIA GPU, and this machine has no NVIDIA driver")
+    if item.get_closest_marker("no_gpu") and has_driver:
+        pytest.skip("needs a machine with no NVIDIA driver")
