@@ -11,6 +11,8 @@ from orchestrator.model.hardware import Gpu
 from orchestrator.model.record import Record
 
 Reading = dict[str, Any]  # Missing is None. Parameters and counters may be absent as well.
+Place = tuple[str, int, int | None]  # A node, a GPU and its peer.
+Item = TypeVar("Item")
 Key = TypeVar("Key", bound=Hashable)
 
 L1_LOADS = ("ca", "nc")
@@ -41,7 +43,7 @@ def where(rows: Iterable[Reading], **wanted: object) -> list[Reading]:
     return kept
 
 
-def grouped(rows: Iterable[Reading], key: Callable[[Reading], Key]) -> dict[Key, list[Reading]]:
+def grouped(rows: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
     groups = defaultdict(list)
     for row in rows:
         groups[key(row)].append(row)
@@ -106,6 +108,6 @@ def values_of(row: Reading, columns: Sequence[str]) -> tuple[Any, ...]:
     return tuple(map(row.get, columns))
 
 
-def place_of(row: Reading) -> tuple[str, int, int | None] | None:
-    """The node, GPU and peer, where the topology asked for that very one."""
+def place_of(row: Reading) -> Place | None:
+    """Only where the topology asked for that very one."""
     return None if row["topology"] in _FLOATING_TOPOLOGIES else (row["node"], row["gpu"], row["peer_gpu"])

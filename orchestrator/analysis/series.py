@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from orchestrator.analysis.readings import Reading, grouped
 
-# What two runs differ by, however steady the samples within each: the cost of a launch drifts.
-_JITTER_NS = {"launch": 100.0, "ncu": 500.0}
+# What two runs differ by, however steady the samples within each: a launch's own cost varies.
+_JITTER_NS = {"launch": 400.0, "ncu": 500.0}
 # ncu times a launch once, so it comes with no noise of its own.
 _ASSUMED_NOISE = 0.007
 _SIGMA_PER_MEDIAN_DEVIATION = 1.4826

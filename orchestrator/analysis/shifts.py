@@ -17,6 +17,8 @@ _NOISE_NEIGHBOURS, _NOISE_REACH = 3, 1.5
 _EDGE_DRIFT = 1.08
 _EDGE_REACH = 1.2
 _LEAST_POINTS_OF_A_WHOLE = 4
+# The part of a launch's jitter that all points of a run have in common, and that a median keeps.
+_SHARED_JITTER = 1 / 8
 
 
 class Shift(NamedTuple):
@@ -85,7 +87,7 @@ def _overall_change(pairs: Sequence[_Pair], threshold: float) -> tuple[float, fl
     changes = sorted(pair.change for pair in pairs)
     middle, quarter = median(changes), len(changes) // 4
     error = median(pair.noise for pair in pairs) / math.sqrt(len(pairs))
-    tolerance = max(threshold, _STANDARD_ERRORS * error, median(pair.jitter for pair in pairs) / 2)
+    tolerance = max(threshold, _STANDARD_ERRORS * error, _SHARED_JITTER * median(pair.jitter for pair in pairs))
     is_shared = min(changes[quarter] / middle, changes[-1 - quarter] / middle) > 0.5 if middle else False
     is_shift = len(pairs) >= _LEAST_POINTS_OF_A_WHOLE and is_shared and abs(middle) > tolerance
     return middle if is_shift else 0, tolerance

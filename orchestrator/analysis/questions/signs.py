@@ -86,10 +86,12 @@ def hit_sign(row: Reading | None, column: str) -> list[Sign]:
 
 def speed_sign(fast: Sequence[Reading], slow: Sequence[Reading], metric: str, axis: str) -> list[Sign]:
     """It holds if `fast` is much faster than `slow` at one footprint. They differ in `axis`."""
+    own = {row[axis] for row in fast}
+    slow = [row for row in slow if row[axis] not in own]
     footprints = {row["footprint"] for row in slow}
     one = typical((row for row in fast if row["footprint"] in footprints), metric)
     other = one and typical(where(slow, footprint=one["footprint"]), metric)
-    if not one or not other or one[axis] == other[axis] or min(one[metric], other[metric]) <= 0:
+    if not one or not other or min(one[metric], other[metric]) <= 0:
         return []
     gain = one[metric] / other[metric] if metric == "bandwidth_gbps" else other[metric] / one[metric]
     mine, theirs = quantity(metric, one[metric]), quantity(metric, other[metric])

@@ -1,0 +1,35 @@
+"""`cachesweep compare`."""
+
+import argparse
+import math
+
+from orchestrator.analysis.shifts import DEFAULT_THRESHOLD_PCT
+from orchestrator.model.errors import InputError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("baseline", metavar="A", help="the baseline: a sweep's folder, or its id under ./sweeps")
+    parser.add_argument("candidate", metavar="B", help="the sweep to judge against it")
+    parser.add_argument(
+        "--threshold",
+        metavar="PCT",
+        type=float,
+        default=DEFAULT_THRESHOLD_PCT,
+        help="the smallest change worth reporting, in percent (default: %(default)g)",
+    )
+    parser.add_argument("--json", action="store_true", help="print every difference as JSON, and nothing else")
+
+
+def main(args: argparse.Namespace) -> int:
+    if not 0 <= args.threshold < math.inf:
+        raise InputError(f"--threshold: {args.threshold:g} is not a percentage of 0 or more.")
+    from orchestrator.app.compare import as_json, compare_sweeps
+    from orchestrator.report.comparison import show_comparison
+    from orchestrator.report.console import plain_console
+
+    comparison = compare_sweeps(args.baseline, args.candidate, args.threshold)
+    if args.json:
+        print(as_json(comparison))
+    else:
+        show_comparison(comparison, plain_console())
+    return 1 if comparison.regressions else 0
