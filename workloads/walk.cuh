@@ -58,6 +58,7 @@ struct Slice {
 };
 
 // Stores do not wait. Without this, L1 and L2 merge the next loop's into those still on their way.
+// Only the system-wide fence waits for another chip, but L2 counts it as stores, so counted launches avoid it.
 __device__ inline void finish_stores(bool off_chip) {
   if (off_chip)
     asm volatile("fence.acq_rel.sys;" ::: "memory");

@@ -5,12 +5,12 @@ __global__ void clear(uint4* data, u64 count) {
   for_each(count, [&](u64 index) { data[index * STRIDE] = make_uint4(0, 0, 0, 0); });
 }
 
-__global__ void __launch_bounds__(THREADS, 1) write(uint4* data, u64 count, u32 loops) {
+__global__ void __launch_bounds__(THREADS, 1) write(uint4* data, u64 count, u32 loops, bool off_chip) {
   const Slice slice(count);
   uint4* start = slice.start_in(data, STRIDE);
   slice.walk(
       loops, [&](u64 offset) { return pattern(slice.first + offset); },
-      [&](u64 offset, uint4 value) { __stcg(start + offset * STRIDE, value); }, [] { finish_stores(OFF_CHIP); });
+      [&](u64 offset, uint4 value) { __stcg(start + offset * STRIDE, value); }, [] { finish_stores(off_chip); });
 }
 
 __global__ void verify(const uint4* data, u64 count, u32* errors) { count_wrong(data, count, STRIDE, errors); }

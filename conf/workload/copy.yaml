@@ -9,11 +9,10 @@ let:
   sectors: cdiv(count, 2) * loops
 requires:
   - {that: footprint >= 32, reason: copy needs at least 32 bytes}
-defines: {OFF_CHIP: destination != 'device'}
 buffers:
   source: {size: 16 * count}
   target: {size: 16 * count, aperture: destination}
-args: [source, target, count, loops]
+args: [source, target, count, loops, steady and destination != 'device']
 blocks: sms
 threads: 1024
 setup: {kernel: fill, args: [source, target, count]}

@@ -8,10 +8,10 @@ let:
   count: cdiv(footprint // 16, stride)
 requires:
   - {that: footprint >= 16, reason: write needs at least 16 bytes}
-defines: {STRIDE: stride, OFF_CHIP: aperture != 'device'}
+defines: {STRIDE: stride}
 buffers:
   data: {size: footprint}
-args: [data, count, loops]
+args: [data, count, loops, steady and aperture != 'device']
 blocks: sms
 threads: 1024
 setup: {kernel: clear, args: [data, count]}

@@ -109,7 +109,7 @@ def _options(program: Program) -> list[str]:
     options = [f"--gpu-architecture=sm_{program.compute_capability}", "--std=c++17", "--generate-line-info"]
     options += [f"--define-macro={define}" for define in program.defines]
     if any(re.search(r"#\s*include\s*<", text) for text in program.files.values()):
-        folders = (find_nvidia_header_directory(library) for library in ("cudart", "cccl", "nvcc"))
+        folders = (find_nvidia_header_directory(library) for library in ("cudart", "cccl"))
         options += [f"--include-path={folder}" for folder in folders if folder]
     return options
 

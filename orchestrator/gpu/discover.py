@@ -98,12 +98,11 @@ def _describe(bare_uuid: str, device: Any) -> Gpu:
 
 
 def _numa_node(device: Any) -> int | None:
-    node = attribute(device, "HOST_NUMA_ID")
-    if node < 0:
-        bus_id = checked(cu.cuDeviceGetPCIBusId(16, device)).partition(b"\0")[0].decode().lower()
-        path = Path("/sys/bus/pci/devices", bus_id, "numa_node")
-        node = int(path.read_text()) if path.exists() else -1
-    return node if node >= 0 else None
+    bus_id = checked(cu.cuDeviceGetPCIBusId(16, device)).partition(b"\0")[0].decode().lower()
+    path = Path("/sys/bus/pci/devices", bus_id, "numa_node")
+    # Each says -1 where it does not know, as the kernel often does in a virtual machine.
+    answers = (int(path.read_text()) if path.exists() else -1, attribute(device, "HOST_NUMA_ID"))
+    return next((node for node in answers if node >= 0), None)
 
 
 def _pcie_peak_gbps(device: Any, card: Any) -> float | None:
@@ -139,7 +138,7 @@ def _nvlink_ends(card: Any) -> Counter[str]:
     """How many active NVLinks lead to each PCI address, and to switches."""
     ends: Counter[str] = Counter()
     for link in range(nvml.NVML_NVLINK_MAX_LINKS):
-        if optional(nvml.nvmlDeviceGetNvLinkState, card, link) != nvml.NVML_FEATURE_ENABLED:
+        if not optional(nvml.nvmlDeviceGetNvLinkState, card, link):  # An idle link may be asleep, and still counts.
             continue
         if optional(nvml.nvmlDeviceGetNvLinkRemoteDeviceType, card, link) == nvml.NVML_NVLINK_DEVICE_TYPE_SWITCH:
             ends[_SWITCH] += 1

@@ -20,6 +20,7 @@ from orchestrator.model.workload import STEADY
 
 # Long enough for the events' jitter to be a small fraction of a percent.
 _TARGET_NS = 60_000
+_SLOW_FILL = 4
 _MOST_GROWTH = 100
 _MOST_LOOPS = 2**24
 # What a launch costs varies by some 0.4 us with its place in the stream, in cycles of two and four.
@@ -33,6 +34,7 @@ class Timer:
         self._events: list[tuple[Any, Any]] = []
         # Each curve's last rate, from which its next point starts.
         self._bytes_per_ns: dict[str, float] = {}
+        self._baseline_ns = 0.0  # Of the last sample.
 
     def time(self, trial: Trial, settings: TimingSettings) -> Timing:
         workload = trial.workload
@@ -53,9 +55,12 @@ class Timer:
             longer = trial.launch_with(**{repeat: 1 + extra, STEADY: 1})
             sample = self._sampler(trial, trial.device.hold, once, longer, _SHORT_ORDER)
             (elapsed,) = sample(1)  # It also warms the caches.
-            if elapsed >= _TARGET_NS / 2 or extra >= _MOST_LOOPS:
+            # A first loop that is far slower than the rest, as when it fills L1 over PCIe, overlaps them.
+            is_slow_to_fill = self._baseline_ns > _SLOW_FILL * elapsed / extra
+            target = max(_TARGET_NS, 2 * _SLOW_FILL * self._baseline_ns * is_slow_to_fill)
+            if elapsed >= target / 2 or extra >= _MOST_LOOPS:
                 break
-            growth = _TARGET_NS / max(elapsed, _TARGET_NS / _MOST_GROWTH)
+            growth = target / max(elapsed, target / _MOST_GROWTH)
             extra = min(round(extra * growth), _MOST_LOOPS)
         self._bytes_per_ns[curve] = size * extra / max(elapsed, 1)
         timing = sample_until_steady(sample, settings)
@@ -78,7 +83,7 @@ class Timer:
                 checked(cu.cuEventRecord(stop, stream))
             trial.device.wait()
             ns = [1e6 * checked(cu.cuEventElapsedTime(*pair)) for pair in self._events[: len(launches)]]
-            size = len(order)
+            size, self._baseline_ns = len(order), ns[order.index(-1)]
             return [2 * sum(map(mul, order, ns[at : at + size])) / size for at in range(0, len(ns), size)]
 
         return sample

@@ -10,6 +10,7 @@ from orchestrator.model.hardware import SELF_LINK, Gpu, Link, Node, Site
 from orchestrator.model.topology import Topology
 
 _PCIE_NEAREST_FIRST = ("PIX", "PXB", "PHB", "NODE", "SYS")
+_LEAST_COMPUTE_CAPABILITY = 75
 _ONE_GPU = "peer memory needs two GPUs on one node"
 
 
@@ -69,6 +70,8 @@ def _distance(link: Link) -> tuple[bool, int, int]:
 
 
 def _obstacle(site: Site, needs_peer: bool, host_numa: str | None) -> str | None:
+    if any(gpu.compute_capability < _LEAST_COMPUTE_CAPABILITY for gpu in (site.gpu, site.peer) if gpu):
+        return "CUDA 13 needs a Turing GPU or later"
     if needs_peer and not site.link:
         return "a MIG instance has no peer access" if site.gpu.mig else _ONE_GPU
     if site.link and not site.link.peer_access:

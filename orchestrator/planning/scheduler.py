@@ -14,7 +14,7 @@ from orchestrator.planning.planner import Span
 # A curve this short stays on one GPU, so that it shows no step between two of them.
 _WHOLE_CURVE_POINTS = 64
 _CHUNK_POINTS = 32
-# Starting a CUPTI pass costs as much as counting 900 points.
+# CUPTI's start costs as much as 60 points in each batch.
 _MOST_BATCH_POINTS = 1024
 # A batch is what an interruption loses. ncu's start-up wants longer ones.
 _BATCH_S, _NCU_BATCH_S = 2.5, 60.0

@@ -23,7 +23,7 @@ def test_a_cold_first_pass_is_a_problem_with_cause_and_fix():
 
 @pytest.mark.parametrize(
     ("counts", "level"),
-    [((1025, 1, 2048), "note"), ((203_165, 184_629, 37_308), "note"), ((1000, 500, 1000), "problem")],
+    [((1025, 1, 2048), "note"), ((86, 0, 128), "note"), ((203_165, 184_629, 37_308), "note"), ((1000, 500, 1000), "problem")],
 )
 def test_lone_sectors_miss_in_pairs_but_a_cold_pass_is_no_such_case(counts, level):
     assert levels(lookups(*counts)) == {"hits-plus-misses": level}

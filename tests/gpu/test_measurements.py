@@ -7,6 +7,7 @@ import pytest
 from harness import ONE_CURVE, ROOT, cachesweep, results_of, runs_of, sweeps_in
 
 from orchestrator.model.counters import lookup
+from orchestrator.store.folder import SweepFolder
 from orchestrator.store.history import History
 
 pytestmark = pytest.mark.gpu
@@ -38,7 +39,7 @@ def test_one_pass_of_cg_reads_counts_every_sector_once(rows):
 
 
 def test_cache_control_gives_the_same_state_in_every_pass(rows, reads):
-    well_inside_l2 = 0.16 * History.of(reads[1]).start.nodes[0].gpus[0].l2_bytes  # 8 MiB on an H100.
+    well_inside_l2 = 0.16 * History.of(SweepFolder(reads[1])).start.nodes[0].gpus[0].l2_bytes  # 8 MiB on an H100.
     device = rows[(rows.aperture == "device") & (rows.footprint <= well_inside_l2)]
     assert device.query("cache_control == 'all'").l2_hit_pct.max() <= 1
     assert device.query("cache_control == 'none'").l2_hit_pct.min() >= 99

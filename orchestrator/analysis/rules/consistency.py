@@ -53,7 +53,7 @@ def hits_plus_misses(names: Names) -> Check | None:
 def _misses_count_twice(hits: float, misses: float, total: float) -> bool:
     # Misses equal to the total are what a cold pass gives, whatever the hits of a warm one.
     tolerance = _PAIRING_TOLERANCE * total
-    return abs(hits + misses / 2 - total) <= tolerance and abs(misses - total) > tolerance / 10
+    return hits + misses / 2 - tolerance <= total < hits + misses and abs(misses - total) > tolerance / 10
 
 
 def _gap_finding(untrusted: bool, gap: float, evidence: dict[str, float]) -> Finding:
@@ -61,7 +61,7 @@ def _gap_finding(untrusted: bool, gap: float, evidence: dict[str, float]) -> Fin
     stated = f"{hits:,.0f} hits + {misses:,.0f} misses differ from the {total:,.0f} of {list(evidence)[2]} by {gap:.2%}"
     if untrusted and _misses_count_twice(hits, misses, total):
         detail = "A miss on a lone 32-byte sector fetches its neighbour too, and counts both. Hits over the total still holds."
-        summary = f"{stated}, because each miss fetched and counted two sectors."
+        summary = f"{stated}, as they do when misses fetch and count two sectors each."
         return Finding("hits-plus-misses", "note", summary, detail, evidence=evidence)
     if not untrusted:
         detail = f"{_PASSES} Timing decides a few lookups differently each time."
