@@ -1,9 +1,20 @@
 """Works out a stored sweep's findings and writes what people read."""
 
-from dataclasses import dataclass
+import json
+import math
+from dataclasses import asdict, dataclass
 
+from orchestrator.analysis.findings import findings_of
+from orchestrator.analysis.outliers import outliers
 from orchestrator.model.finding import Finding
 from orchestrator.model.record import Record
+from orchestrator.report.lines import lines_of, printable
+from orchestrator.report.marks import levels_to_show, marks_by_model
+from orchestrator.report.page import Contents, render_page
+from orchestrator.report.pairs import pair_maps
+from orchestrator.report.plots import draw_plots
+from orchestrator.report.summary import render_summary
+from orchestrator.report.tables import short_table
 from orchestrator.store.folder import SweepFolder
 
 
@@ -13,4 +24,28 @@ class Review:
 
 
 def write_report(folder: SweepFolder, record: Record) -> Review:
-    return Review([])
+    findings, levels, lines = findings_of(record), levels_to_show(record), lines_of(record)
+    marks, (maps, map_count) = marks_by_model(record, levels), pair_maps(record)
+    odd = outliers(record) if record.results["gpu_uuid"].nunique() > 1 else []
+    contents = Contents(record, findings, lines, levels, marks, odd, maps, map_count)
+    folder.write(folder.report, render_page(contents, folder.resume_command))
+    folder.write(folder.summary, render_summary(record, findings, short_table(lines, levels)))
+    folder.write(folder.path / "findings.json", _findings_json(record, findings))
+    for name, svg in draw_plots(lines, marks, maps, _caption(record)).items():
+        folder.write(folder.path / "plots" / name, svg)
+    return Review(findings)
+
+
+def _findings_json(record: Record, findings: list[Finding]) -> str:
+    described = [
+        asdict(each) | {"evidence": {name: float(n) if math.isfinite(n) else None for name, n in each.evidence.items()}}
+        for each in findings
+    ]
+    about = {"sweep": record.id, "source": record.source, "owed": record.owed}
+    return json.dumps(about | {"findings": described}, indent=2) + "\n"
+
+
+def _caption(record: Record) -> str:
+    """A plot is passed around without its report, so it says where its numbers come from."""
+    models = ", ".join(record.results["gpu_model"].dropna().unique())
+    return printable(f"{record.sweep.name}: {models}, {record.source}")

@@ -1,6 +1,7 @@
 """What a sweep prints when it ends."""
 
 import shlex
+import textwrap
 from collections.abc import Sequence
 
 import pandas as pd
@@ -9,23 +10,28 @@ from rich.console import Console
 from orchestrator.model.finding import Finding
 from orchestrator.model.record import Record
 from orchestrator.report.console import counted, plain_console
+from orchestrator.report.lines import lines_of, printable, shortened
+from orchestrator.report.marks import levels_to_show
 from orchestrator.report.progress import recorded_notice
+from orchestrator.report.tables import Table, short_table
+from orchestrator.report.troubles import Kind, tally, troubles_of
 from orchestrator.store.courier import Receipt
 from orchestrator.store.folder import DEFAULT_OUTPUT_DIR, SweepFolder
 from orchestrator.store.tracking import is_server
 
-_MOST_REASONS = 5
+_MOST_REASONS, _MOST_FINDINGS = 5, 8
+_WIDEST_TEXT, _PIPED_TABLE, _NARROWEST_LABEL = 120, 80, 16
+_STYLES = {"problem": "red", "inconclusive": "yellow"}
+_TROUBLES: dict[Kind, str] = {"skipped": "", "failed": "red", "warning": "yellow"}
 
 
-def print_ending(
-    folder: SweepFolder, record: Record, findings: Sequence[Finding], receipt: Receipt | None
-) -> None:
+def print_ending(folder: SweepFolder, record: Record, findings: Sequence[Finding], receipt: Receipt | None) -> None:
     console = plain_console()
-    points = record.results.drop_duplicates("point")
-    _print_troubles(console, points)
-    counts = points["status"].value_counts()
-    tally = ", ".join(f"{counts.get(status, 0):,} {status}" for status in ("ok", "skipped", "failed"))
-    console.print(f"{counted(len(points), 'point')}: {tally}.")
+    _print_findings(console, findings)
+    if table := short_table(lines_of(record), levels_to_show(record)):
+        _print_table(console, table)
+    _print_troubles(console, record.results)
+    console.print(tally(record.results), soft_wrap=True)
     console.print(f"Report: {folder.report}", soft_wrap=True)
     if receipt and receipt.link:
         console.print(f"MLflow: {receipt.link}" + _how_to_serve(folder, receipt), soft_wrap=True)
@@ -46,21 +52,45 @@ def print_ending(
         console.print(recorded_notice(record.nodes), style="bold yellow", soft_wrap=True)
 
 
-def _print_troubles(console: Console, points: pd.DataFrame) -> None:
-    for status, style in (("skipped", ""), ("failed", "red")):
-        by_reason = points[points["status"] == status].groupby("reason", sort=False)
-        for reason, rows in sorted(by_reason, key=lambda each: -len(each[1]))[:_MOST_REASONS]:
-            console.print(f"{len(rows):,} {status}: {reason}", style=style, soft_wrap=True)
-            if status == "failed":
-                console.print(
-                    f"  Rerun{' the first' * (len(rows) > 1)}: {rows['rerun'].iloc[0]}", soft_wrap=True
-                )
-        if by_reason.ngroups > _MOST_REASONS:
-            console.print(f"... and {by_reason.ngroups - _MOST_REASONS:,} more reasons in the report.")
-    for warning, count in (
-        points["warnings"].dropna().str.split("\n").explode().value_counts().head(_MOST_REASONS).items()
-    ):
-        console.print(f"{counted(count, 'point')}: {warning}", style="yellow", soft_wrap=True)
+def _print_findings(console: Console, findings: Sequence[Finding]) -> None:
+    console.print()
+    for place, finding in enumerate(findings[:_MOST_FINDINGS]):
+        bullet = "" if not place else "! " if finding.level == "problem" else "- "
+        text = bullet + printable(finding.summary)
+        # In a pipe each finding stays one line, for grep.
+        if console.is_terminal:
+            text = textwrap.fill(text, min(console.width, _WIDEST_TEXT), subsequent_indent=" " * len(bullet))
+        console.print(text, style=_STYLES.get(finding.level, "") + " bold" * (not place), soft_wrap=True)
+    if len(findings) > _MOST_FINDINGS:
+        console.print(f"... and {counted(len(findings) - _MOST_FINDINGS, 'more finding')} in the report.")
+    console.print()
+
+
+def _print_table(console: Console, table: Table) -> None:
+    rows = [table.header, *table.rows]
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    room = (console.width if console.is_terminal else _PIPED_TABLE) - sum(width + 2 for width in widths) - 1
+    first = min(first, max(room, _NARROWEST_LABEL))
+    for place, (label, *cells) in enumerate(rows):
+        numbers = (cell.rjust(width) for cell, width in zip(cells, widths, strict=True))
+        line = "  ".join((shortened(printable(label), first).ljust(first), *numbers))
+        console.print(line.rstrip(), style="" if place else "bold", soft_wrap=True)
+    if table.left_out:
+        console.print(table.left_out, style="dim")
+    console.print()
+
+
+def _print_troubles(console: Console, results: pd.DataFrame) -> None:
+    for kind, style in _TROUBLES.items():
+        troubles, more = troubles_of(results, kind, _MOST_REASONS)
+        for trouble in troubles:
+            count = len(trouble.rows)
+            lead = counted(count, "point") if kind == "warning" else f"{count:,} {kind}"
+            console.print(f"{lead}: {trouble.cause}", style=style, soft_wrap=True)
+            if kind == "failed":
+                console.print(f"  Rerun{' the first' * (count > 1)}: {trouble.rows['rerun'].iloc[0]}", soft_wrap=True)
+        if more:
+            console.print(f"... and {more:,} more reasons in the report.")
 
 
 def _how_to_serve(folder: SweepFolder, receipt: Receipt) -> str:

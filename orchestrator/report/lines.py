@@ -1,0 +1,130 @@
+"""Arranges a sweep's ok rows as lines over one x axis, for plots and tables alike."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from orchestrator.model.hardware import site_label
+from orchestrator.model.record import Record
+from orchestrator.model.sweep import Sweep
+from orchestrator.model.work import curve_label
+
+LINE = "#line"  # No parameter or counter can have this name.
+PLACE_COLUMNS = ("gpu_model", "link", "node", "gpu", "peer_gpu")
+COLOURS = ("#2563eb", "#ea580c", "#059669", "#9333ea", "#db2777", "#0891b2", "#a16207", "#65a30d", "#64748b", "#b91c1c")
+_FEWEST_ROWS_A_LINE = 16
+_LONGEST_KERNEL_NAME = 44
+
+
+@dataclass(frozen=True)
+class Lines:
+    x: str | None  # None where every line is a single row.
+    rows: pd.DataFrame  # In order of LINE, then x.
+    labels: list[str]  # By LINE.
+
+    def each(self) -> Iterator[tuple[str, pd.DataFrame]]:
+        return ((self.labels[rows[LINE].iloc[0]], rows) for _, rows in self.rows.groupby(LINE))
+
+    def having(self, column: str) -> "Lines":
+        return replace(self, rows=self.rows[self.rows[column].notna()])
+
+    @property
+    def count(self) -> int:
+        return self.rows[LINE].nunique()
+
+    def at_most(self, lines: int) -> "Lines":
+        present = self.rows[LINE].unique()
+        return replace(self, rows=self.rows[self.rows[LINE].isin(present[evenly(len(present), lines)])])
+
+    def thinned(self, most_rows: int) -> "Lines":
+        """Evenly spaced rows of evenly spaced lines. Each line keeps both its ends."""
+        if len(self.rows) <= most_rows:
+            return self
+        kept = self.at_most(most_rows // min(_FEWEST_ROWS_A_LINE, -(-len(self.rows) // self.count)))
+        by_line = kept.rows.groupby(LINE)[LINE]
+        place, last = by_line.cumcount(), by_line.transform("size") - 1
+        gap = (last / max(1, most_rows // kept.count - 1)).clip(lower=1)
+        return replace(self, rows=kept.rows[((place / gap).round() * gap).round() == place])
+
+
+def evenly(count: int, most: int) -> list[int]:
+    """Up to `most` indexes below `count`, with the first and the last."""
+    return [round(index) for index in np.linspace(0, count - 1, min(count, most))]
+
+
+def varied_axes(sweep: Sweep) -> list[str]:
+    return [axis for axis, values in sweep.grid.axes.items() if len(values) > 1 and axis != "footprint"]
+
+
+def lines_of(record: Record) -> Lines:
+    rows = record.results[record.results["status"] == "ok"]
+    x = _x_axis(record.sweep, rows)
+    axes = [axis for axis in varied_axes(record.sweep) if axis != x]
+    rows = rows.sort_values(list(dict.fromkeys(["workload", *axes, *PLACE_COLUMNS, "launch"])), kind="stable")
+    names = rows["curve"].map(_curve_names(record.sweep, rows, axes))
+    # Along a parameter, a line joins curves that differ in nothing else.
+    curves = pd.factorize(rows["curve"] if x in (None, "footprint") else names)[0]
+    kernels, distinct = pd.factorize(rows["kernel"], use_na_sentinel=False)
+    line = pd.factorize(curves * len(distinct) + kernels)[0]
+    firsts = np.unique(line, return_index=True)[1]
+    labels = [
+        printable(f"{name}: {_kernel_name(kernel)}" if isinstance(kernel, str) else name)
+        for name, kernel in zip(names.iloc[firsts], rows["kernel"].iloc[firsts], strict=True)
+    ]
+    x = x or ("launch" if len(labels) < len(rows) else None)
+    return Lines(x, rows.assign(**{LINE: line}).sort_values([LINE, x or LINE], kind="stable"), labels)
+
+
+def axis_label(sweep: Sweep, row: dict[str, object]) -> str:
+    """A row's workload, and its value on each axis that the sweep varies."""
+    return curve_label(sweep, {name: value for name, value in row.items() if value is not None})
+
+
+def place_of(row: dict[str, object]) -> str:
+    return site_label(row["node"], row["gpu"], row["peer_gpu"], row["link"])
+
+
+def records_of(rows: pd.DataFrame, columns: list[str]) -> Iterator[dict[str, object]]:
+    """With None for every kind of missing value."""
+    cells = {name: rows[name].to_numpy(object, na_value=None) for name in columns}
+    return (dict(zip(cells, row, strict=True)) for row in zip(*cells.values(), strict=True))
+
+
+def printable(text: str) -> str:
+    """Control characters would drive a terminal, and make an SVG file unreadable."""
+    return text if text.isprintable() else "".join(each if each.isprintable() else " " for each in text)
+
+
+def shortened(text: str, width: int) -> str:
+    """Cut in the middle, since names that begin alike differ at the end."""
+    head = (width - 2) // 2
+    return text if len(text) <= width else f"{text[:head]}..{text[len(text) - (width - 2 - head) :]}"
+
+
+def _x_axis(sweep: Sweep, rows: pd.DataFrame) -> str | None:
+    if rows["footprint"].nunique() > 1:
+        return "footprint"
+    counts = {axis: rows[axis].nunique() for axis in varied_axes(sweep) if rows[axis].dtype.kind in "if"}
+    return max((axis for axis in counts if counts[axis] > 1), key=counts.__getitem__, default=None)
+
+
+def _curve_names(sweep: Sweep, rows: pd.DataFrame, axes: list[str]) -> dict[object, str]:
+    firsts = rows.drop_duplicates("curve")
+    names_models = firsts["gpu_model"].nunique() > 1
+    settings = records_of(firsts, ["workload", *axes])
+    names = {}
+    for setting, row in zip(settings, records_of(firsts, ["curve", "topology", *PLACE_COLUMNS]), strict=True):
+        if row["topology"] in ("each", "all_pairs"):
+            place = [place_of(row)]
+        else:
+            place = [str(each) for each in (row["link"], names_models and row["gpu_model"]) if each]
+        names[row["curve"]] = " ".join((axis_label(sweep, setting), *place))
+    return names
+
+
+def _kernel_name(signature: str) -> str:
+    """A C++ signature can run to a thousand characters, of which the first say most."""
+    name = signature.removeprefix("void ")
+    return name if len(name) <= _LONGEST_KERNEL_NAME else f"{name[: _LONGEST_KERNEL_NAME - 2]}.."

@@ -1,0 +1,21 @@
+"""Where cache levels end, as plots mark them."""
+
+from orchestrator.analysis.levels import cache_levels
+from orchestrator.model.record import Record
+from orchestrator.report.tables import Levels
+
+Marks = list[tuple[str, int]]
+
+
+def levels_to_show(record: Record) -> Levels:
+    """Only of a sweep that looked for them: the few footprints of another would misplace their ends."""
+    if "hierarchy" not in record.sweep.questions or record.results["latency_cycles"].isna().all():
+        return {}
+    return {model: levels for model, levels in cache_levels(record).items() if len(levels) > 1}
+
+
+def marks_by_model(record: Record, levels: Levels) -> dict[str, Marks]:
+    """The levels that the curves show, or else the size of L2 that the driver gives."""
+    declared = {gpu.model: [("L2 size", gpu.l2_bytes)] for node in record.nodes for gpu in node.gpus}
+    found = {model: [(each.name, each.end_bytes) for each in some if each.end_bytes] for model, some in levels.items()}
+    return declared | {model: marks for model, marks in found.items() if marks}

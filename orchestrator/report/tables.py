@@ -1,0 +1,89 @@
+"""A sweep in one short table, for the terminal and for MLflow's description."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import pandas as pd
+
+from orchestrator.analysis.levels import Level
+from orchestrator.model.sizes import format_size
+from orchestrator.report.lines import LINE, Lines, evenly
+from orchestrator.report.quantities import BANDWIDTH, LATENCY, LATENCY_NS, MISSING, format_x, headlines, speeds
+
+Levels = Mapping[str, Sequence[Level]]
+_MOST_ROWS = 10
+_MOST_X_COLUMNS = 4
+
+
+@dataclass(frozen=True)
+class Table:
+    """The first column is text, and the others are numbers."""
+
+    header: list[str]
+    rows: list[list[str]]
+    left_out: str = ""
+
+
+def short_table(lines: Lines, levels: Levels) -> Table | None:
+    if lines.rows.empty:
+        return None
+    if tables := level_tables(levels):
+        others = f"Other GPU models: {len(tables) - 1} in the report." if len(tables) > 1 else ""
+        return Table(tables[0].header, tables[0].rows, others)
+    if lines.x is None or lines.count == 1 or len(lines.rows) <= _MOST_ROWS:
+        return _row_a_point(lines)
+    return _row_a_line(lines, lines.x)
+
+
+def level_tables(levels: Levels) -> list[Table]:
+    return [
+        Table([model, "Ends at", "Latency", "", "Bandwidth"], [_level_row(level) for level in found])
+        for model, found in levels.items()
+        if found
+    ]
+
+
+def _level_row(level: Level) -> list[str]:
+    return [
+        level.name,
+        format_size(level.end_bytes) if level.end_bytes else MISSING,
+        LATENCY.written(level.latency_cycles),
+        LATENCY_NS.written(level.latency_ns),
+        BANDWIDTH.written(level.bandwidth_gbps),
+    ]
+
+
+def _row_a_point(lines: Lines) -> Table:
+    shown = lines.rows.iloc[evenly(len(lines.rows), _MOST_ROWS)]
+    quantities, x = headlines(shown), [lines.x] if lines.x else []
+    rows = [
+        [
+            lines.labels[row[LINE]],
+            *(format_x(axis, row[axis]) for axis in x),
+            *(each.written(row[each.column]) for each in quantities),
+        ]
+        for _, row in shown.iterrows()
+    ]
+    return Table(["", *x, *(each.title for each in quantities)], rows, _left_out(len(rows), len(lines.rows), "rows"))
+
+
+def _row_a_line(lines: Lines, x: str) -> Table:
+    shown = lines.having(x).at_most(_MOST_ROWS)
+    # Refinement gives each curve footprints of its own, which would leave the others' cells empty.
+    sharing = shown.rows.groupby(x)[LINE].nunique()
+    common = sharing.index if len(sharing) <= _MOST_X_COLUMNS else sharing.index[sharing == sharing.max()]
+    columns = common[evenly(len(common), _MOST_X_COLUMNS)]
+    rows = [[label, *_cells(points, x, columns)] for label, points in shown.each()]
+    header = ["" if x == "footprint" else x, *(format_x(x, value) for value in columns)]
+    return Table(header, rows, _left_out(len(rows), lines.count, "curves"))
+
+
+def _cells(points: pd.DataFrame, x: str, columns: "pd.Index[int]") -> list[str]:
+    for quantity in speeds(points):
+        medians = points.groupby(x)[quantity.column].median()  # A program may launch a kernel many times.
+        return [quantity.written(medians.get(value)) for value in columns]
+    return [MISSING] * len(columns)
+
+
+def _left_out(shown: int, total: int, noun: str) -> str:
+    return f"{shown} of {total:,} {noun}; the report has more." if shown < total else ""
