@@ -10,7 +10,7 @@ __global__ void __launch_bounds__(THREADS, 1) write(uint4* data, u64 count, u32 
   uint4* start = slice.start_in(data, STRIDE);
   slice.walk(
       loops, [&](u64 offset) { return pattern(slice.first + offset); },
-      [&](u64 offset, uint4 value) { __stcg(start + offset * STRIDE, value); }, [] { finish_stores(off_chip); });
+      [&](u64 offset, uint4 value) { __stcg(start + offset * STRIDE, value); }, [&] { finish_stores(off_chip); });
 }
 
 __global__ void verify(const uint4* data, u64 count, u32* errors) { count_wrong(data, count, STRIDE, errors); }

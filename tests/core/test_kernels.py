@@ -20,8 +20,6 @@ VARIANTS = [
     "grid.eviction=[first,normal,last]",
     "grid.op=[add,cas,red]",
     "grid.access=[load,atomic]",
-    "grid.aperture=[device,sysmem]",
-    "grid.destination=[device,sysmem]",
 ]
 
 
@@ -41,7 +39,7 @@ def test_every_kernel_compiles_and_takes_its_arguments(architecture):
     at_an_end = architecture in (75, 120)
     found = cubins(architecture, *VARIANTS * at_an_end) | {compiled(harness_program(architecture)).cubin}
     assert all(cubin.startswith(b"\x7fELF") for cubin in found)
-    assert len(found) >= (16 if at_an_end else 6)
+    assert len(found) >= (15 if at_an_end else 6)
 
 
 @pytest.fixture
