@@ -16,6 +16,7 @@ from orchestrator.report.plots import draw_plots
 from orchestrator.report.summary import render_summary
 from orchestrator.report.tables import short_table
 from orchestrator.store.folder import SweepFolder
+from orchestrator.store.run_contents import FINDINGS_FILE
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ def write_report(folder: SweepFolder, record: Record) -> Review:
     contents = Contents(record, findings, lines, levels, marks, odd, maps, map_count)
     folder.write(folder.report, render_page(contents, folder.resume_command))
     folder.write(folder.summary, render_summary(record, findings, short_table(lines, levels)))
-    folder.write(folder.path / "findings.json", _findings_json(record, findings))
+    folder.write(folder.path / FINDINGS_FILE, _findings_json(record, findings))
     for name, svg in draw_plots(lines, marks, maps, _caption(record)).items():
         folder.write(folder.path / "plots" / name, svg)
     return Review(findings)

@@ -88,7 +88,7 @@ def place_of(row: dict[str, object]) -> str:
 
 def records_of(rows: pd.DataFrame, columns: list[str]) -> Iterator[dict[str, object]]:
     """With None for every kind of missing value."""
-    cells = {name: rows[name].to_numpy(object, na_value=None) for name in columns}
+    cells = {name: rows[name].astype(object).where(rows[name].notna(), None).tolist() for name in columns}
     return (dict(zip(cells, row, strict=True)) for row in zip(*cells.values(), strict=True))
 
 

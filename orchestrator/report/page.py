@@ -15,7 +15,7 @@ from orchestrator.model.hardware import site_label
 from orchestrator.model.record import Record
 from orchestrator.model.sizes import format_size
 from orchestrator.report.console import counted
-from orchestrator.report.lines import Lines, axis_label, place_of, records_of, varied_axes
+from orchestrator.report.lines import Lines, axis_label, evenly, place_of, records_of, varied_axes
 from orchestrator.report.marks import Marks
 from orchestrator.report.page_data import page_data
 from orchestrator.report.pairs import PairMap
@@ -79,7 +79,7 @@ def render_page(contents: Contents, resume_command: str) -> str:
 
 
 def _examples(record: Record, trouble: Trouble) -> list[dict[str, object]]:
-    rows = trouble.rows.head(_MOST_EXAMPLES)
+    rows = trouble.rows.iloc[evenly(len(trouble.rows), _MOST_EXAMPLES)]
     details = records_of(rows, ["footprint", "node", "gpu", "peer_gpu", "link", "rerun", MESSAGE])
     return [
         {

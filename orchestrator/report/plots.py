@@ -1,4 +1,4 @@
-"""Draws the SVG files of plots/. They are written as text, which takes a hundredth of matplotlib's time."""
+"""Draws the SVG files of plots/. They are written as text, since a plotting library would slow every run."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -69,7 +69,7 @@ def _add_lines(panel: _Panel, lines: Lines, x: str, quantity: Quantity, marks: M
     models = lines.rows["gpu_model"].unique()
     for name, size in marks.get(models[0], ()) if x == "footprint" and len(models) == 1 else ():
         if across.low <= size <= across.high:
-            panel.marks.append((float(across.share(size)) * _WIDTH, f"{name}, {format_x(x, size)}"))
+            panel.marks.append((float(across.share(size)) * _WIDTH, f"{name}: {format_x(x, size)}"))
     for colour, (label, rows) in zip(COLOURS, lines.each(), strict=False):
         xs = across.share(rows[x].to_numpy(float)) * _WIDTH
         ys = (1 - up.share(rows[quantity.column].to_numpy(float))) * _HEIGHT

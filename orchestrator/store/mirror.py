@@ -6,35 +6,24 @@ is the same row to MLflow, since its time comes from the journal.
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 
 from mlflow import MlflowClient
-from mlflow.entities import Metric, Param, Run, RunTag
+from mlflow.entities import Run
 
 from orchestrator.analysis.rows import rows_of
 from orchestrator.model.journal import Entry
 from orchestrator.model.rows import Row
+from orchestrator.model.work import Curve
 from orchestrator.store import run_contents as contents
+from orchestrator.store import view
 from orchestrator.store.folder import SweepFolder
 from orchestrator.store.history import History
 from orchestrator.store.journal import read_journal
+from orchestrator.store.run_contents import CURVE_TAG, PARENT_KEY, POINTS_TAG, SWEEP_TAG, Tally
+from orchestrator.store.run_writers import ClientWriter, Sample, StoredRun, Update, fastest_writer
 from orchestrator.store.tracking import connect, experiment_id, run_link, taking_turns
 
-_SWEEP, _CURVE, _POINTS = "cachesweep.sweep", "cachesweep.curve", "points"
-_PARENT_KEY = "sweep"
 _POINTS_A_ROUND = 2000
-_LONGEST_VALUE = 5000
-
-
-@dataclass
-class _RunState:
-    id: str
-    status: str
-    delivered: int = 0  # Points that MLflow is known to hold.
-    seen: int = 0
-    failed: int = 0
-    failed_checks: int = 0
-    places: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
 
 
 class Mirror:
@@ -44,21 +33,17 @@ class Mirror:
         self.experiment_id = experiment_id(self._client, uri, experiment)
         self._history = History()
         # The journal may already hold later starts, whose workloads and nodes count from the first.
-        self._start = History.of(folder).start
-        self._runs: dict[str, _RunState] = {}
+        self._start = start = History.of(folder).start
+        self._has_several_models = len({gpu.model for node in start.nodes for gpu in node.gpus}) > 1
+        self._tallies: dict[str, Tally] = defaultdict(Tally)
+        self._metrics: set[str] = set()
+        self._parents = ClientWriter(self._client, self.experiment_id)
         with taking_turns(uri):
-            for run in self._existing_runs():
-                key = run.data.tags[_CURVE]
-                if key in self._runs:  # A request that timed out can still have created its run.
-                    self._client.delete_run(run.info.run_id)
-                else:
-                    self._runs[key] = _RunState(run.info.run_id, run.info.status, int(run.data.tags.get(_POINTS, 0)))
-            self._parent = self._run(_PARENT_KEY, self._start.id, {}, self._start.at_ms)
-            self._log(self._parent, params=contents.sweep_params(self._start), tags=contents.sweep_tags(self._start))
-
-    @property
-    def run_id(self) -> str:
-        return self._parent.id
+            self._children = fastest_writer(self._client, uri, self.experiment_id)
+            self._runs = self._stored_runs()
+            self._parent = self._runs.pop(PARENT_KEY, StoredRun())
+            self.run_id = self._parent.id or self._parents.create(start.id, start.at_ms, self._identity(PARENT_KEY))
+            self._parents.log(self.run_id, contents.sweep_params(start), contents.sweep_tags(start))
 
     @property
     def link(self) -> str:
@@ -81,17 +66,37 @@ class Mirror:
         self.catch_up()
         counts, owed = self._history.counts(), self._history.owed
         tags = {f"points_{status}": str(counts[status]) for status in ("ok", "skipped", "failed")}
-        if self._folder.summary.exists():
-            tags["mlflow.note.content"] = self._folder.summary.read_text(encoding="utf-8")
+        tags["points_owed"] = "unknown" if owed is None else str(owed)
+        tags |= view.review_tags(self._folder, self._start, self.experiment_id, self.run_id)
         for file in self._folder.artifacts():
             inside = file.parent.relative_to(self._folder.path)
             self._client.log_artifact(self.run_id, str(file), str(inside) if inside.parts else None)
+        has_curves = any(tally.points > 1 for tally in self._tallies.values())
+        status = "KILLED" if owed != 0 else "FAILED" if counts["failed"] else "FINISHED"
         with taking_turns(self._uri):
-            self._log(self._parent, tags=tags | {"points_owed": "unknown" if owed is None else str(owed)})
-            self._end(self._parent, "KILLED" if owed != 0 else "FAILED" if counts["failed"] else "FINISHED")
+            self._client.set_experiment_tag(self.experiment_id, *view.view_tag(self._start, self._metrics, has_curves))
+            self._parents.log(self.run_id, {}, tags)
+            if self._parent.status != status:
+                self._client.set_terminated(self.run_id, status)
 
-    def _existing_runs(self) -> Iterator[Run]:
-        query, token = f"tags.`{_SWEEP}` = '{self._start.id}'", None
+    def _identity(self, key: str) -> dict[str, str]:
+        return {SWEEP_TAG: self._start.id, CURVE_TAG: key, "source": self._start.source}
+
+    def _stored_runs(self) -> dict[str, StoredRun]:
+        runs: dict[str, StoredRun] = {}
+        for run in list(self._search()):
+            key, status = run.data.tags[CURVE_TAG], run.info.status
+            if key in runs:  # A request that timed out can still have created its run.
+                self._client.delete_run(run.info.run_id)
+            else:
+                # A run is created with its count, which is true only once the run has been closed.
+                points = int(run.data.tags.get(POINTS_TAG, 0)) if status in ("FINISHED", "FAILED") else 0
+                runs[key] = StoredRun(run.info.run_id, status, points)
+                self._metrics.update(run.data.metrics)
+        return runs
+
+    def _search(self) -> Iterator[Run]:
+        query, token = f"tags.`{SWEEP_TAG}` = '{self._start.id}'", None
         while True:
             page = self._client.search_runs([self.experiment_id], query, order_by=["start_time ASC"], page_token=token)
             yield from page
@@ -105,60 +110,31 @@ class Mirror:
             for row in rows_of(self._start, entry):
                 if row["status"] != "skipped":
                     by_curve[str(row["curve"])].setdefault(str(row["point"]), (entry.at_ms, []))[1].append(row)
-        for key, points in by_curve.items():
+        updates = {key: self._update(curves[key], list(points.values())) for key, points in by_curve.items()}
+        if due := {key: update for key, update in updates.items() if update.run.points < self._tallies[key].points}:
             with taking_turns(self._uri):
-                first_ms, (first_row, *_) = next(iter(points.values()))
-                name = contents.curve_name(self._start.sweep, curves[key], first_row)
-                run = self._run(key, name, {"mlflow.parentRunId": self.run_id}, first_ms)
-                self._deliver_curve(run, contents.curve_params(curves[key], first_row), list(points.values()))
+                self._children.write(list(due.values()))
+        for key, update in due.items():
+            update.run.status, update.run.points = update.status, self._tallies[key].points
 
-    def _deliver_curve(self, run: _RunState, params: dict[str, str], points: list[tuple[int, list[Row]]]) -> None:
-        metrics = []
+    def _update(self, curve: Curve, points: list[tuple[int, list[Row]]]) -> Update:
+        run, tally, samples = self._runs.setdefault(curve.id, StoredRun()), self._tallies[curve.id], []
         for at_ms, rows in points:
-            run.seen += 1
-            run.failed += rows[0]["status"] == "failed"
-            run.failed_checks += any(row["failed_checks"] for row in rows)
-            for name in contents.PLACE_TAGS:
-                run.places[name] |= {str(rows[0][name])} - {"None"}
-            if run.seen > run.delivered:
+            tally.add(rows)
+            if tally.points > run.points:
                 step, values = contents.point_metrics(self._start.sweep, rows)
-                metrics += [Metric(name, value, at_ms, step) for name, value in values.items()]
-        if metrics:
-            tags = {name: ", ".join(sorted(values)) for name, values in run.places.items() if values}
-            tags |= contents.software_tags(self._start, run.places["node"])
-            self._log(run, metrics, params if not run.delivered else {})
-            # A batch is not atomic, so the count goes in a later one than what it counts.
-            counts = {
-                "points_failed": run.failed,
-                "points_failing_checks": run.failed_checks,
-                _POINTS: run.seen,
-            }
-            self._log(run, tags=tags | {name: str(count) for name, count in counts.items()})
-            run.delivered = run.seen
-        self._end(run, "FAILED" if run.failed else "FINISHED")
-
-    def _run(self, key: str, name: str, tags: dict[str, str], at_ms: int) -> _RunState:
-        if key not in self._runs:
-            tags = tags | {_SWEEP: self._start.id, _CURVE: key, "source": self._start.source}
-            run = self._client.create_run(self.experiment_id, at_ms, tags, name[:250])
-            self._runs[key] = _RunState(run.info.run_id, "RUNNING")
-        return self._runs[key]
-
-    def _log(
-        self,
-        run: _RunState,
-        metrics: Sequence[Metric] = (),
-        params: dict[str, str] | None = None,
-        tags: dict[str, str] | None = None,
-    ) -> None:
-        self._client.log_batch(
-            run.id,
-            metrics,
-            [Param(name, value[:_LONGEST_VALUE]) for name, value in (params or {}).items()],
-            [RunTag(name, value[:_LONGEST_VALUE]) for name, value in (tags or {}).items()],
+                samples += [Sample(step, at_ms, value, name) for name, value in values.items()]
+                self._metrics.update(values)
+        first_ms, (first_row, *_) = points[0]
+        tags = tally.tags(self._start)
+        if not run.id:
+            tags |= self._identity(curve.id) | {"mlflow.parentRunId": self.run_id} | view.colour_tag(len(self._runs))
+        return Update(
+            run=run,
+            name=contents.curve_name(self._start.sweep, curve, first_row, self._has_several_models),
+            at_ms=first_ms,
+            status="FAILED" if tally.failed else "FINISHED",
+            params={} if run.points else contents.curve_params(curve, first_row),
+            tags=tags,
+            samples=samples,
         )
-
-    def _end(self, run: _RunState, status: str) -> None:
-        if run.status != status:
-            self._client.set_terminated(run.id, status)
-            run.status = status

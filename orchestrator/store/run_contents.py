@@ -1,11 +1,14 @@
 """What goes into each MLflow run: its name, params, tags and metrics."""
 
 import math
+from collections import defaultdict
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from functools import cache
 
 from orchestrator.analysis.rates import derived_rates
 from orchestrator.model.commands import command_for_sweep
-from orchestrator.model.counters import spellings
+from orchestrator.model.counters import lookup
 from orchestrator.model.hardware import site_label
 from orchestrator.model.journal import Start
 from orchestrator.model.rows import Row
@@ -13,10 +16,41 @@ from orchestrator.model.sweep import Sweep
 from orchestrator.model.work import Curve
 from orchestrator.store.tracking import metric_name
 
-PLACE_TAGS = ("node", "gpu", "peer_gpu", "gpu_model", "gpu_uuid")
+SWEEP_TAG, CURVE_TAG, POINTS_TAG = "cachesweep.sweep", "cachesweep.curve", "points"
+PARENT_KEY = "sweep"  # The parent's CURVE_TAG.
+FOOTPRINT = "footprint_bytes"
+FINDINGS_FILE = "findings.json"
+LONGEST_NAME = 250
+_PLACE_TAGS = ("node", "gpu", "peer_gpu", "gpu_model", "gpu_uuid")
 _HEADLINES = ("bandwidth_gbps", "latency_cycles", "time_ns", "noise_pct")
 # MLflow's step axis is linear, so the step is logarithmic: 23000 is 2^23 bytes.
 _STEPS_AN_OCTAVE = 1000
+
+
+@dataclass
+class Tally:
+    """What a curve's points add up to so far."""
+
+    points: int = 0
+    failed: int = 0
+    failing_checks: int = 0
+    places: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+
+    def add(self, rows: Sequence[Row]) -> None:
+        self.points += 1
+        self.failed += rows[0]["status"] == "failed"
+        self.failing_checks += any(row["failed_checks"] for row in rows)
+        for name in _PLACE_TAGS:
+            if rows[0][name] is not None:
+                self.places[name].add(str(rows[0][name]))
+
+    def tags(self, start: Start) -> dict[str, str]:
+        counts = {"points_failed": self.failed, "points_failing_checks": self.failing_checks, POINTS_TAG: self.points}
+        return {
+            **{name: ", ".join(sorted(values)) for name, values in self.places.items()},
+            **software_tags(start, self.places.get("node", ())),
+            **{name: str(count) for name, count in counts.items()},
+        }
 
 
 def sweep_params(start: Start) -> dict[str, str]:
@@ -47,10 +81,10 @@ def software_tags(start: Start, nodes: Collection[str]) -> dict[str, str]:
     return {name: ", ".join(sorted(each)) for name, each in versions.items()}
 
 
-def curve_name(sweep: Sweep, curve: Curve, row: Row) -> str:
+def curve_name(sweep: Sweep, curve: Curve, row: Row, names_model: bool) -> str:
     if curve.topology in ("each", "all_pairs"):
         return f"{curve.label(sweep)} {site_label(row['node'], row['gpu'], row['peer_gpu'], row['link'])}"
-    return f"{curve.label(sweep)} {row['link'] or ''}".strip()
+    return " ".join(str(word) for word in (curve.label(sweep), row["link"], names_model and row["gpu_model"]) if word)
 
 
 def curve_params(curve: Curve, row: Row) -> dict[str, str]:
@@ -63,11 +97,18 @@ def point_metrics(sweep: Sweep, rows: Sequence[Row]) -> tuple[int, dict[str, flo
     row = rows[0] if len(rows) == 1 else _added_up(rows)
     values = {name: row.get(name) for name in _HEADLINES} | derived_rates(row)
     for name, label in (sweep.counters | sweep.peer_counters).items():
-        values[f"counters/{metric_name(label)}"] = next((row[each] for each in spellings(name) if each in row), None)
+        values[_counter_metric(label)] = lookup(row, name)
     footprint = rows[0]["footprint"]
-    values |= {"footprint_bytes": footprint, "failed": 1 if rows[0]["status"] == "failed" else None}
+    values |= {FOOTPRINT: footprint, "failed": 1 if rows[0]["status"] == "failed" else None}
     step = round(_STEPS_AN_OCTAVE * math.log2(footprint)) if isinstance(footprint, int) else 0
-    return step, {name: float(value) for name, value in values.items() if isinstance(value, int | float)}
+    numbers = {name: float(value) for name, value in values.items() if isinstance(value, int | float)}
+    # MLflow would store infinity as a large number.
+    return step, {name: value for name, value in numbers.items() if math.isfinite(value)}
+
+
+@cache
+def _counter_metric(label: str) -> str:
+    return f"counters/{metric_name(label)}"[:LONGEST_NAME]
 
 
 def _added_up(rows: Sequence[Row]) -> Row:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
-from urllib.parse import urlsplit
+from urllib.parse import urlencode, urlsplit
 
 from filelock import FileLock
 
@@ -96,5 +96,9 @@ def run_link(uri: str, experiment_id: str, run_id: str, ui: str = DEFAULT_UI) ->
     if is_server(uri):
         parts = urlsplit(uri)
         ui = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}"
+    return f"{ui}/{page_link(f'{experiment_id}/runs/{run_id}')}"
+
+
+def page_link(path: str, **query: str) -> str:
     # Without workflowType, a fresh browser lands on MLflow's empty GenAI pages.
-    return f"{ui}/#/experiments/{experiment_id}/runs/{run_id}?workflowType=machine_learning"
+    return f"#/experiments/{path}?{urlencode({'workflowType': 'machine_learning'} | query)}"

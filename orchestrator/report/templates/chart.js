@@ -1,7 +1,7 @@
-// One chart: lines over the x axis, or bars where the sweep has no x axis.
+// One chart: lines over the x axis, or a bar for each line at one x.
 
-const MARGIN = { left: 58, right: 26, top: 10, bottom: 40 };
-const CHART_HEIGHT = 290;
+const MARGIN = { left: 58, right: 26, top: 32, bottom: 40 };
+const CHART_HEIGHT = 310;
 const LOG_RATIO = 50;
 const MOST_DOTS = 150;
 const DASHES = ["none", "7 4", "2 3"];
@@ -29,6 +29,10 @@ function logTicks(low, high, most, base) {
   if (count < 2) {
     const unit = base === 2 && DATA.x === "footprint" ? 1024 ** Math.floor(Math.log2(high) / 10) : 1;
     return linearTicks(low, high, most, unit);
+  }
+  if (base === 10 && count === 2) {
+    const steps = [0.2, 0.5, 1, 2, 5, 10, 20, 50].map((step) => step * 10 ** first);
+    return steps.filter((tick) => tick >= low && tick <= high);
   }
   const stride = Math.ceil(count / most);
   return Array.from({ length: Math.ceil(count / stride) }, (_, at) => base ** (first + at * stride));
@@ -59,13 +63,14 @@ class Chart {
     this.picker.value = column;
     this.log = html("input", { type: "checkbox", onchange: () => redraw(this.log.checked) });
     this.body = html("div");
-    const controls = html("div", { class: "controls" }, this.picker, DATA.x ? html("label", {}, this.log, " log") : "");
+    const controls = html("div", { class: "controls" }, this.picker, html("label", {}, this.log, " log"));
     this.element = html("div", { class: "card chart" }, controls, this.body);
   }
 
   draw() {
     const column = this.picker.value;
-    const [from, to] = this.view.zoom ?? [-Infinity, Infinity];
+    const { barsAt, hasBars, zoom } = this.view;
+    const [from, to] = hasBars ? [barsAt, barsAt] : (zoom ?? [-Infinity, Infinity]);
     const isInView = (x) => !DATA.x || (x !== null && x >= from && x <= to);
     const series = this.view.drawn
       .map((line) => ({ line, rows: line.rows.filter((row) => isInView(valueAt(DATA.x, row))) }))
@@ -73,7 +78,8 @@ class Chart {
     this.spots = [];
     this.ring = svg("circle", { class: "chosen", r: 6, display: "none" });
     const empty = html("p", { class: "quiet" }, "Not measured at these points.");
-    this.body.replaceChildren(!series.length ? empty : DATA.x ? this.lines(series, column) : this.bars(series, column));
+    this.log.parentElement.hidden = hasBars || !series.length;
+    this.body.replaceChildren(!series.length ? empty : hasBars ? this.bars(series, column) : this.lines(series, column));
     this.showChosen();
   }
 
@@ -136,26 +142,29 @@ class Chart {
   marks(rows, x, floor) {
     const models = new Set(rows.map((row) => valueAt("gpu_model", row)));
     const marks = DATA.x === "footprint" && models.size === 1 ? (MARKS.get([...models][0]) ?? []) : [];
-    return marks.filter(([, size]) => x.holds(size)).flatMap(([name, size]) => {
-      const transform = `translate(${x.place(size) - 5} ${MARGIN.top + 3}) rotate(-90)`;
+    return marks.filter(([, size]) => x.holds(size)).flatMap(([name, size], at, shown) => {
+      // Names take turns on two rows, since the halves of L2 end close together.
+      const [left, top] = [x.place(size), MARGIN.top - ((shown.length - at) % 2 && at ? 30 : 16)];
+      const side = left > 130 ? { x: left - 4, "text-anchor": "end" } : { x: left + 4 };
       return [
-        svg("path", { class: "mark", d: `M${x.place(size)} ${MARGIN.top}V${floor}` }),
-        svg("text", { class: "halo", transform, "text-anchor": "end" }, `${name}, ${formatSize(size)}`),
+        svg("path", { class: "mark", d: `M${left} ${top}V${floor}` }),
+        svg("text", { class: "halo", y: top + 10, ...side }, `${name}: ${formatSize(size)}`),
       ];
     });
   }
 
   bars(series, column) {
-    const [width, pitch] = [this.body.clientWidth, 34];
-    const values = series.map(({ rows }) => valueAt(column, rows[0]));
+    const [width, pitch] = [this.body.clientWidth, 26];
+    const rows = series.map((each) => each.rows.find((row) => valueAt(column, row) !== null));
+    const values = rows.map((row) => valueAt(column, row));
     const longest = Math.max(...values, QUANTITIES.get(column).unit === "%" ? 100 : Number.MIN_VALUE);
-    const bars = series.map(({ line, rows: [row] }, at) =>
+    const bars = rows.map((row, at) =>
       svg(
         "g",
         { class: "bar", transform: `translate(0 ${pitch * at})`, onclick: () => this.view.choose(row) },
-        svg("text", { y: 17 }, line.label),
-        svg("text", { class: "halo", x: width, y: 17, "text-anchor": "end" }, writtenAt(column, row)),
-        svg("rect", { y: 22, height: 9, width: (width * Math.max(values[at], 0)) / longest, fill: strokeOf(line.order).colour }),
+        svg("text", { y: 15 }, series[at].line.label),
+        svg("text", { class: "halo amount", x: width, y: 15, "text-anchor": "end" }, writtenAt(column, row)),
+        svg("rect", { y: 19, height: 6, width: (width * Math.max(values[at], 0)) / longest }),
       ),
     );
     return svg("svg", { width, height: pitch * bars.length + 4 }, bars);

@@ -1,10 +1,12 @@
 // The filters and the legend, and the state that the charts, the diagram and the table share.
 
-const MOST_DRAWN = DATA.x ? 120 : 30;
+const MOST_LINES = 120;
+const MOST_BARS = 40;
+const MOST_BAR_CHOICES = 12;
 
 class View {
   constructor() {
-    Object.assign(this, { filters: new Map(), hidden: new Set(), zoom: null, chosen: null });
+    Object.assign(this, { filters: new Map(), hidden: new Set(), zoom: null, barsAt: null, chosen: null });
     const others = DATA.quantities.map((each) => each.column).filter((name) => !DATA.headlines.includes(name));
     // An even number fills the grid. DRAM's traffic says most about what the hit rates leave open.
     const spare = others.find((name) => name.startsWith("dram__bytes") && name.includes(this.dramDirection())) ?? others[0];
@@ -15,7 +17,7 @@ class View {
       byId("traffic").scrollIntoView();
     });
     this.unzoom = html("button", { hidden: "", onclick: () => this.zoomTo(null) }, "Reset zoom");
-    byId("filters").append(...DATA.facets.map((name) => this.filter(name)), this.unzoom);
+    byId("filters").append(this.formPicker(), ...DATA.facets.map((name) => this.filter(name)), this.unzoom);
     byId("charts").append(...this.charts.map((chart) => chart.element));
     byId("point-line").onchange = (event) => this.choose(LINES[event.target.value].rows.at(-1));
     byId("point-x").oninput = (event) => this.choose(LINES[DATA.line[this.chosen]].rows[event.target.value]);
@@ -24,6 +26,29 @@ class View {
     new ResizeObserver(() => {
       if (width !== (width = byId("charts").clientWidth)) requestAnimationFrame(() => this.draw());
     }).observe(byId("charts"));
+  }
+
+  get hasBars() {
+    return !DATA.x || this.barsAt !== null;
+  }
+
+  // Many lines of two or three points are a tangle, and read better as bars at one x.
+  formPicker() {
+    const xs = [...(COLUMNS.get(DATA.x)?.values ?? [])].sort((a, b) => a - b);
+    const linesAt = (x) => LINES.map(({ rows }) => rows.filter((row) => valueAt(DATA.x, row) === x).length);
+    if (!xs.length || xs.length > MOST_BAR_CHOICES || xs.some((x) => linesAt(x).some((count) => count > 1))) return "";
+    const onchange = ({ target }) => {
+      this.barsAt = xs[target.selectedIndex - 1] ?? null;
+      this.select();
+    };
+    const names = ["curves", ...xs.map((x) => `bars at ${written(DATA.x, x)}`)];
+    const picker = html("select", { id: "form", onchange }, names.map((name) => html("option", {}, name)));
+    if (xs.length <= 3 && LINES.length > DATA.colours.length && LINES.length <= MOST_BARS) {
+      const counts = xs.map((x) => linesAt(x).filter(Boolean).length);
+      picker.selectedIndex = 1 + counts.lastIndexOf(Math.max(...counts));
+      this.barsAt = xs[picker.selectedIndex - 1];
+    }
+    return html("label", {}, "show ", picker);
   }
 
   dramDirection() {
@@ -45,14 +70,16 @@ class View {
   select() {
     const passes = (row) => [...this.filters].every(([name, value]) => valueAt(name, row) === value);
     this.selected = LINES.map((line) => ({ ...line, rows: line.rows.filter(passes) })).filter(({ rows }) => rows.length);
-    this.listed = evenly(this.selected, MOST_DRAWN).map((line, order) => ({ ...line, order }));
+    this.listed = evenly(this.selected, this.hasBars ? MOST_BARS : MOST_LINES).map((line, order) => ({ ...line, order }));
+    byId("legend").hidden = this.hasBars;
     byId("legend").replaceChildren(...this.listed.map((line) => this.legendEntry(line)));
     byId("point-line").replaceChildren(...this.listed.map(({ index, label }) => html("option", { value: index }, label)));
     this.table.show(this.selected.flatMap((line) => line.rows));
     this.draw();
-    const start = this.listed.find(({ rows }) => valueAt("bandwidth_gbps", rows[0]) !== null) ?? this.listed[0];
-    if (start && !this.listed.some(({ rows }) => rows.includes(this.chosen))) this.choose(start.rows.at(-1));
-    else if (start) this.choose(this.chosen);
+    const rows = this.listed.flatMap((line) => line.rows);
+    const moved = (row) => valueAt(COLUMNS.has("bytes_moved") ? "bytes_moved" : "time_ns", row);
+    const busiest = rows.reduce((best, row) => (moved(row) > moved(best) ? row : best), rows[0]);
+    if (rows.length) this.choose(rows.includes(this.chosen) ? this.chosen : busiest);
   }
 
   legendEntry(line) {
@@ -69,7 +96,7 @@ class View {
   }
 
   draw() {
-    this.drawn = this.listed.filter((line) => !this.hidden.has(line.index));
+    this.drawn = this.listed.filter((line) => this.hasBars || !this.hidden.has(line.index));
     const rows = this.drawn.flatMap((line) => line.rows);
     const xs = rows.map((row) => valueAt(DATA.x, row)).filter((x) => x !== null);
     this.range = extent(xs);
@@ -78,8 +105,8 @@ class View {
       !selected && "No curve passes these filters.",
       listed < selected && `Drawing ${listed} of ${WHOLE.format(selected)} curves, evenly spaced: filter to see the others.`,
       DATA.x && unplaced && `Rows with no ${DATA.x} (${WHOLE.format(unplaced)}) are only in the table.`,
-      DATA.x ? "Drag to zoom, click a point for its traffic, click a name to hide it." : "Click a bar for its traffic.",
-      DATA.x && COLUMNS.has("failed_checks") && "A red cross is a failed check.",
+      this.hasBars ? "Click a bar for its traffic." : "Drag to zoom, click a point for its traffic, click a name to hide it.",
+      !this.hasBars && COLUMNS.has("failed_checks") && "A red cross is a failed check.",
     ];
     byId("drawn").textContent = notes.filter(Boolean).join(" ");
     for (const chart of this.charts) chart.draw();

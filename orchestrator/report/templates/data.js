@@ -33,6 +33,7 @@ function written(name, value) {
   if (name === "footprint") return formatSize(value);
   const unit = QUANTITIES.get(name)?.unit;
   if (unit === "ns") return inUnits(value, 1000, ["ns", "µs", "ms", "s"]);
+  if (unit === "%" && value > 0 && value < 0.01) return "<0.01%";
   return formatNumber(value) + (!unit ? "" : unit === "%" ? unit : ` ${unit}`);
 }
 

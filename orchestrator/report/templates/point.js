@@ -61,7 +61,7 @@ function showPoint(row) {
   byId("diagram").replaceChildren(
     svg(
       "svg",
-      { viewBox: "-2 0 1016 296", role: "img", "aria-label": "Traffic through the memory hierarchy" },
+      { viewBox: "-2 0 1016 276", role: "img", "aria-label": "Traffic through the memory hierarchy" },
       reached.map((unit) => drawEdge(unit, row, most)),
       UNITS.map((unit) => drawUnit(unit, row)),
       speed.map((name, at) => svg("text", { class: "amount", x: BOX.width / 2, y: 190 + 16 * at }, writtenAt(name, row))),
