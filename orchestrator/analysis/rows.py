@@ -33,7 +33,9 @@ def rows_of(start: Start, entry: Entry) -> Iterator[Row]:
     curves = {curve.id: (curve, curve.axes() | common) for curve in entry.curves}
     for outcome in entry.outcomes:
         curve, shared = curves[outcome.curve]
-        row = shared | _outcome_columns(start, curve, outcome)
+        row = shared | _outcome_columns(curve, outcome)
+        if outcome.status == "failed":
+            row["rerun"] = command_for_point(start.sweep, Point(curve, outcome.footprint), entry.site)
         if not outcome.launches:
             yield row | _counter_columns(outcome, outcome.counters, curve, entry.site)
         for index, launch in enumerate(outcome.launches):
@@ -44,7 +46,7 @@ def rows_of(start: Start, entry: Entry) -> Iterator[Row]:
             yield row | own | _counter_columns(outcome, launch.counters, curve, entry.site)
 
 
-def _outcome_columns(start: Start, curve: Curve, outcome: Outcome) -> Row:
+def _outcome_columns(curve: Curve, outcome: Outcome) -> Row:
     row: Row = {
         "point": outcome.point,
         "curve": outcome.curve,
@@ -57,8 +59,6 @@ def _outcome_columns(start: Start, curve: Curve, outcome: Outcome) -> Row:
         "warnings": "\n".join(outcome.warnings) or None,
         "artifact": outcome.artifact,
     }
-    if outcome.status == "failed":
-        row["rerun"] = command_for_point(start.sweep, Point(curve, outcome.footprint))
     if outcome.timing:
         row |= vars(outcome.timing)
         if outcome.bytes_moved:

@@ -26,7 +26,8 @@ def load_sweep(overrides: Sequence[str], config_dir: Path | None) -> tuple[Sweep
     """The sweep and its resolved YAML, after every check that needs no node."""
     sweep, config_yaml = compose_sweep(overrides, config_dir)
     refuse_past_limit(count_points(sweep))
-    if own := (sweep.counters | sweep.peer_counters).keys() - shipped_counters():
+    expected = (name for each in sweep.workloads.values() if isinstance(each, KernelWorkload) for name in each.expect)
+    if own := {*sweep.counters, *sweep.peer_counters, *expected} - shipped_counters():
         from orchestrator.profilers.chips import check_spelling
 
         check_spelling(sorted(own))
@@ -56,6 +57,20 @@ def refuse_if_empty(plan: Plan) -> None:
         reasons = Counter(skip.reason for skip in plan.skips).most_common(5)
         lines = [f"{count:,} skipped: {reason}" for reason, count in reasons] or ["grid.exclude leaves none"]
         raise InputError(f"No point of this sweep can run. {'; '.join(lines)}.")
+
+
+def refuse_if_narrower(plan: Plan, sweep: Sweep, earlier: Sweep, nodes: Sequence[Node]) -> None:
+    """Otherwise what the sweep still owes would be forgotten."""
+    if sweep.grid != earlier.grid:
+        kept = {point.id for span in plan.spans for point in span.points()} | {skip.point.id for skip in plan.skips}
+        before = (point for span in make_plan(earlier, nodes).spans for point in span.points())
+        if dropped := sum(point.id not in kept for point in before):
+            axes = [axis for axis, old in earlier.grid.axes.items() if set(old) - set(sweep.grid.axes.get(axis, ()))]
+            old = " ".join(f"grid.{axis}=[{','.join(map(str, earlier.grid.axes[axis]))}]" for axis in axes)
+            raise InputError(
+                f"resume takes a wider grid, but this one drops {dropped:,} of the sweep's points. "
+                f"Keep its values in the list{f' ({old})' if old else ', defaults included'}, or start a new sweep."
+            )
 
 
 def preview(sweep: Sweep) -> tuple[list[Node], Plan]:

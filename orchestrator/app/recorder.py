@@ -1,8 +1,10 @@
 """Writes a running sweep down: the journal first, then whatever follows from it."""
 
+import contextlib
+import signal
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
@@ -24,6 +26,22 @@ _SKIPS_AN_ENTRY = 2000
 
 def now_ms() -> int:
     return time.time_ns() // 1_000_000
+
+
+@contextlib.contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Holds an interrupt back until a line is both on disk and counted."""
+    held: list[int] = []
+    stopping = [each for each in signal.Signals if signal.getsignal(each) is signal.default_int_handler]
+    for each in stopping:
+        signal.signal(each, lambda number, _: held.append(number))
+    try:
+        yield
+    finally:
+        for each in stopping:
+            signal.signal(each, signal.default_int_handler)
+    if held:
+        raise KeyboardInterrupt
 
 
 class Recorder:
@@ -48,7 +66,7 @@ class Recorder:
     def skip(self, skips: Iterable[Skip]) -> None:
         by_site: dict[int, list[Skip]] = defaultdict(list)
         for skip in skips:
-            if skip.point.id not in self.history.statuses:
+            if not self.has_run(skip.point.id):
                 by_site[id(skip.site)].append(skip)
         for alike in by_site.values():
             for at in range(0, len(alike), _SKIPS_AN_ENTRY):
@@ -81,9 +99,9 @@ class Recorder:
         self._journal.close()
 
     def _append(self, line: Line) -> None:
-        with self.folder.writing():
+        with _uninterrupted(), self.folder.writing():
             written = self._journal.append(line)
-        self.history.add(written, self._journal.size)
+            self.history.add(written, self._journal.size)
         self._on_line()
 
     def _note_costs(self, entry: Entry) -> None:
@@ -101,7 +119,6 @@ class Recorder:
 
         self._table = self._table or ResultsTable(self.history.start)
         for line, offset in read_journal(self.folder.journal, self._offset):
-            if isinstance(line, Entry):
-                self._table.add(line)
+            self._table.add(line)
             self._offset = offset
         return self._table

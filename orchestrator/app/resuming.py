@@ -8,6 +8,7 @@ from orchestrator.app.planning import load_sweep
 from orchestrator.app.running import Ending, Observer, courier_for, experiment_name, run_sweep
 from orchestrator.model.errors import InputError
 from orchestrator.model.sweep import Sweep, TrackingSettings
+from orchestrator.store.courier import Receipt
 from orchestrator.store.folder import SweepFolder
 from orchestrator.store.history import History
 from orchestrator.store.secrets import HIDDEN, redacted
@@ -19,11 +20,18 @@ def resume_sweep(folder: SweepFolder, overrides: Sequence[str], config_dir: Path
         stored = history.start.sweep
         tracking = _tracking(stored.tracking, overrides)
         if history.owed == 0 and not config_dir and all(map(_is_about_tracking, overrides)):
-            return _deliver_only(folder, history, stored.model_copy(update={"tracking": tracking}))
+            receipt = Receipt.of(folder)
+            owes_mlflow = tracking.enabled and not (receipt and receipt.link)
+            # Skipped points may have become possible, but finding out needs the cluster, and delivering does not.
+            if overrides or owes_mlflow or not history.counts()["skipped"]:
+                return _deliver_only(folder, history, stored.model_copy(update={"tracking": tracking}))
         config_dir = config_dir or (Path(stored.config_dir) if stored.config_dir else None)
         sweep, config_yaml = load_sweep([*stored.overrides, *overrides], config_dir)
         _refuse_changes(stored, sweep)
-        sweep = sweep.model_copy(update={"tracking": tracking, "output_dir": str(folder.path.parent)})
+        # A wider grid is still the same experiment.
+        given = {each.lstrip("+").partition("=")[0] for each in overrides}
+        kept = {key: getattr(stored, key) for key in ("name", "questions", "refine") if key not in given}
+        sweep = sweep.model_copy(update=kept | {"tracking": tracking, "output_dir": str(folder.path.parent)})
         return run_sweep(sweep, config_yaml, observer, (folder, history))
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
-from orchestrator.app.planning import plan_on, refuse_if_empty
+from orchestrator.app.planning import plan_on, refuse_if_empty, refuse_if_narrower
 from orchestrator.app.recorder import Recorder, now_ms
 from orchestrator.cluster.fleet import Fleet, open_fleet, resolve_kind
 from orchestrator.model.errors import InputError
@@ -65,9 +65,11 @@ def run_sweep(
             raise InputError(
                 f"This sweep's results are {earlier.source}, and these would be {source}. They cannot mix."
             )
-        plan = plan_on(sweep, _with_absent_nodes(present, earlier.nodes if earlier else ()))
+        nodes = _with_absent_nodes(present, resumed[1].nodes_ever() if resumed else ())
+        plan = plan_on(sweep, nodes)
         if resumed:
             folder, history = resumed
+            refuse_if_narrower(plan, sweep, history.start.sweep, nodes)
         else:
             refuse_if_empty(plan)
             folder, history = SweepFolder.create(Path(sweep.output_dir), sweep.name), History()

@@ -6,11 +6,11 @@ from typing import Any
 
 import yaml
 from hydra import compose, initialize_config_dir
-from omegaconf import OmegaConf
+from omegaconf import ListConfig, OmegaConf
 
 from orchestrator.config.files import ConfigFiles, load_mapping, reading, validated
 from orchestrator.config.grid import as_list, build_grid
-from orchestrator.config.overrides import Overrides, parse_overrides
+from orchestrator.config.overrides import GROUPS, Overrides, parse_overrides
 from orchestrator.config.workloads import axes_of, load_workload
 from orchestrator.model.base import Frozen
 from orchestrator.model.errors import InputError, unknown_value
@@ -22,6 +22,7 @@ from orchestrator.model.sweep import (
     TimingSettings,
     TrackingSettings,
 )
+from orchestrator.model.workload import Workload
 from orchestrator.paths import CONF
 
 _DEFAULT_EXPERIMENT = "hierarchy"
@@ -47,16 +48,14 @@ def compose_sweep(overrides: Sequence[str], config_dir: Path | None = None) -> t
     """The sweep, and the resolved config as YAML."""
     config_dir = config_dir and config_dir.expanduser().resolve()
     parsed, files = parse_overrides(overrides), ConfigFiles(config_dir)
-    config = _compose(parsed, files)
+    config, own_workloads = _compose(parsed, files)
     root = validated(_Root, config)
 
-    names = as_list("grid.workload", root.grid.get("workload") or [])
-    paths = [files.find("grid.workload", "workload", str(name)) for name in names]
-    workloads = {path.stem: load_workload(path) for path in paths}
-    workload_axes = {name: axes_of(workload) for name, workload in workloads.items()}
+    workloads = _workloads(root.grid.get("workload") or [], files)
     given = {axis for axis in root.grid if f"grid.{axis}" in parsed.values}
     # The experiment's other axes were written for its own workloads.
     inherited = set(root.grid) - given if "workload" in given else set()
+    replaced = _workloads(own_workloads, files) if inherited and own_workloads else {}
     grid = dict(root.grid)
     if ("profiler" in parsed.choices and "profiler" not in given) or not grid.get("profiler"):
         grid["profiler"] = root.profiler.name
@@ -66,11 +65,11 @@ def compose_sweep(overrides: Sequence[str], config_dir: Path | None = None) -> t
     sweep = Sweep(
         name=str(root.name or experiment),
         questions=() if is_ad_hoc and "questions" not in parsed.values else root.questions,
-        grid=build_grid(grid, workloads, workload_axes, inherited),
+        grid=build_grid(grid, workloads, replaced, inherited),
         # Footprints that were asked for by name are exactly what runs.
         refine=root.refine and ("refine" in parsed.values or not (is_ad_hoc or "footprint" in given)),
         workloads=workloads,
-        workload_axes=workload_axes,
+        workload_axes={name: axes_of(workload) for name, workload in workloads.items()},
         counters=_counters("counters", root.counters, files),
         peer_counters=_counters("peer_counters", root.peer_counters, files),
         timing=root.timing,
@@ -84,7 +83,13 @@ def compose_sweep(overrides: Sequence[str], config_dir: Path | None = None) -> t
     return sweep, yaml.safe_dump(config, sort_keys=False, allow_unicode=True, default_flow_style=None)
 
 
-def _compose(parsed: Overrides, files: ConfigFiles) -> dict[str, Any]:
+def _workloads(names: Any, files: ConfigFiles) -> dict[str, Workload]:
+    paths = [files.find("grid.workload", "workload", str(name)) for name in as_list("grid.workload", names)]
+    return {path.stem: load_workload(path) for path in paths}
+
+
+def _compose(parsed: Overrides, files: ConfigFiles) -> tuple[dict[str, Any], Any]:
+    """The config, and the workloads that it had before the overrides."""
     chosen = {group: files.find(group, group, name) for group, name in parsed.choices.items()}
     # An experiment's keys belong at the top, whether or not its file says `@package _global_`.
     choices = [f"{group}{'@_global_' * (group == 'experiment')}={_quoted(path.stem)}" for group, path in chosen.items()]
@@ -99,13 +104,19 @@ def _compose(parsed: Overrides, files: ConfigFiles) -> dict[str, Any]:
         initialize_config_dir(str(CONF), version_base="1.3"),
     ):
         config = compose("config", choices)
+        own_workloads = OmegaConf.select(config, "grid.workload")
+    for group in GROUPS:
+        # `profiler: ncu` in an experiment chooses as `profiler=ncu` does, which wins over it.
+        if group != "experiment" and isinstance(config.get(group), str):
+            config[group] = load_mapping(chosen.get(group) or files.find(group, group, config[group]))
     for key, value in parsed.values.items():
         with reading(key):
             OmegaConf.update(config, key, value, merge=True, force_add=True)
     with reading("config"):
         resolved = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
     assert isinstance(resolved, dict)
-    return {str(key): value for key, value in resolved.items()}
+    listed = list(own_workloads) if isinstance(own_workloads, ListConfig) else own_workloads
+    return {str(key): value for key, value in resolved.items()}, listed
 
 
 def _quoted(text: str) -> str:

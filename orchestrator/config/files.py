@@ -72,6 +72,8 @@ def validated(model: type[Model], content: object, prefix: str = "") -> Model:
         raise InputError(f"{prefix}{key}: unknown key. {suggest(first['loc'][-1], siblings)}".rstrip())
     if first["type"] == "missing":
         raise InputError(f"{prefix}{key}: this key is required.")
+    if first["loc"][-1] == "bool":  # The first of the kinds that a single value may be.
+        raise InputError(f"{prefix}{key}: expected one word or number, not {first['input']!r}.")
     raise InputError(f"{prefix}{key}: {first['msg']}, not {first['input']!r}.")
 
 

@@ -5,6 +5,8 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any, get_args
 
+from orchestrator.config.overrides import expand_range
+from orchestrator.config.workloads import axes_of
 from orchestrator.model.base import Aperture, CacheControl, HostNuma, ProfilerName, Scalar
 from orchestrator.model.errors import InputError, suggest, unknown_value
 from orchestrator.model.sizes import parse_size, parse_sizes
@@ -21,6 +23,8 @@ _WORDS: dict[str, tuple[str, ...]] = {
 
 
 def as_list(key: str, values: Any) -> list[Any]:
+    if isinstance(values, str) and values.startswith("range("):
+        values = expand_range(key, values)
     listed = values if isinstance(values, list) else [values]
     if not listed:
         raise InputError(f"{key}: the list is empty. Give at least one value.")
@@ -31,44 +35,45 @@ def as_list(key: str, values: Any) -> list[Any]:
 
 
 def build_grid(
-    given: Mapping[str, Any],
-    workloads: Mapping[str, Workload],
-    workload_axes: Mapping[str, Sequence[str]],
-    inherited: set[str],
+    given: Mapping[str, Any], workloads: Mapping[str, Workload], replaced: Mapping[str, Workload], inherited: set[str]
 ) -> Grid:
-    """`inherited` axes were written for other workloads, and are dropped where they do not fit."""
-    usable = {axis for axes in workload_axes.values() for axis in axes}
-    usable |= set(COMMON_AXES) - {"footprint", "aperture"}
+    """`inherited` axes were written for the `replaced` workloads, and are dropped where they fit only those."""
+    everyone = {**replaced, **workloads}
     axes = {}
     for axis, values in given.items():
         if axis in ("zip", "exclude") or values is None:
             continue
-        with contextlib.suppress(InputError) if axis in inherited else contextlib.nullcontext():
-            if axis not in usable:
-                raise _unusable(axis, workloads, usable)
-            axes[axis] = _values(f"grid.{axis}", axis, values, workloads)
-    for name, used in workload_axes.items():
-        if "footprint" in used and "footprint" not in axes:
+        try:
+            axes[axis] = _axis(f"grid.{axis}", axis, values, workloads)
+        except InputError:
+            if axis not in inherited:
+                raise
+            _axis(f"grid.{axis}", axis, values, everyone)  # A mistake is still a mistake.
+    for name, workload in workloads.items():
+        if "footprint" in axes_of(workload) and "footprint" not in axes:
             raise InputError(f"grid.footprint: workload {name} needs it, as in grid.footprint=[64KiB..256MiB].")
-    dropped = inherited - set(axes)
-    groups = _zip_groups(given.get("zip") or [], axes, dropped)
-    return Grid(axes=axes, zip=groups, exclude=_exclusions(given.get("exclude") or [], workloads, usable, dropped))
+    groups = _zip_groups(given.get("zip") or [], axes, inherited - set(axes))
+    return Grid(axes=axes, zip=groups, exclude=_exclusions(given.get("exclude") or [], everyone))
 
 
-def _unusable(axis: str, workloads: Mapping[str, Workload], usable: set[str]) -> InputError:
-    if axis in COMMON_AXES or any(axis in workload.parameters for workload in workloads.values()):
-        return InputError(
-            f"grid.{axis}: {' and '.join(workloads)} never uses it, so equal runs would get "
-            f"different labels. Drop the axis, or use it in the workload ({{{axis}}} in a command)."
-        )
-    return InputError(f"grid.{axis}: not an axis of {' or '.join(workloads)}. {suggest(axis, sorted(usable))}")
-
-
-def _values(key: str, axis: str, values: Any, workloads: Mapping[str, Workload]) -> tuple[Scalar, ...]:
+def _axis(key: str, axis: str, values: Any, workloads: Mapping[str, Workload]) -> tuple[Scalar, ...]:
+    usable = {each for workload in workloads.values() for each in axes_of(workload)}
+    usable |= set(COMMON_AXES) - {"footprint", "aperture"}
+    if axis not in usable:
+        raise _unusable(key, axis, workloads, usable)
     try:
         return tuple(_value(key, axis, value, workloads) for value in as_list(key, values))
     except ValueError as error:
         raise InputError(f"{key}: {error}") from None
+
+
+def _unusable(key: str, axis: str, workloads: Mapping[str, Workload], usable: set[str]) -> InputError:
+    if axis in COMMON_AXES or any(axis in workload.parameters for workload in workloads.values()):
+        return InputError(
+            f"{key}: {' and '.join(workloads)} never uses it, so equal runs would get "
+            f"different labels. Drop the axis, or use it in the workload ({{{axis}}} in a command)."
+        )
+    return InputError(f"{key}: not an axis of {' or '.join(workloads)}. {suggest(axis, sorted(usable))}")
 
 
 def _value(key: str, axis: str, value: Scalar, workloads: Mapping[str, Workload]) -> Scalar:
@@ -100,6 +105,8 @@ def _parameter_value(key: str, value: Scalar, parameter: Parameter) -> Scalar:
     if parameter.values or isinstance(parameter.default, bool):
         return _one_of(key, value, parameter.values or (False, True))
     if isinstance(parameter.default, str):
+        if isinstance(value, float | bool):
+            raise ValueError(f"this was read as {value}, which may not be how you spelt it. Put it in quotes.")
         return str(value)
     number = value
     if isinstance(value, str):
@@ -136,16 +143,11 @@ def _zip_groups(given: Any, axes: Mapping[str, tuple[Scalar, ...]], dropped: set
     return tuple(filter(None, groups))
 
 
-def _exclusions(
-    given: Any, workloads: Mapping[str, Workload], usable: set[str], dropped: set[str]
-) -> tuple[dict[str, tuple[Scalar, ...]], ...]:
-    rules = []
-    for rule in given if isinstance(given, list) else [given]:
-        if not isinstance(rule, dict) or not rule:
-            raise InputError("grid.exclude: expected a list such as [{aperture:sysmem,load:ca}].")
-        # A rule of the experiment's about workloads or axes that were overridden away excludes nothing.
-        with contextlib.suppress(InputError) if "exclude" in dropped else contextlib.nullcontext():
-            for axis in rule.keys() - usable:
-                raise unknown_value("grid.exclude", axis, sorted(usable))
-            rules.append({a: _values(f"grid.exclude.{a}", a, values, workloads) for a, values in rule.items()})
-    return tuple(rules)
+def _exclusions(given: Any, workloads: Mapping[str, Workload]) -> tuple[dict[str, tuple[Scalar, ...]], ...]:
+    rules = given if isinstance(given, list) else [given]
+    if not all(isinstance(rule, dict) and rule for rule in rules):
+        raise InputError("grid.exclude: expected a list such as [{aperture:sysmem,load:ca}].")
+    return tuple(
+        {axis: _axis(f"grid.exclude.{axis}", axis, values, workloads) for axis, values in rule.items()}
+        for rule in rules
+    )

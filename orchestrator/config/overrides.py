@@ -48,6 +48,11 @@ def parse_overrides(texts: Sequence[str]) -> Overrides:
     return parsed
 
 
+def expand_range(key: str, text: str) -> list[Any]:
+    """`range(1,9)` in a YAML file, where Hydra itself would leave it as text."""
+    return list(_parse(f"{key}={text}")[1])
+
+
 def _parse(text: str) -> tuple[str, Any]:
     key, equals, raw = text.partition("=")
     if key.lstrip("+") in _TEXT_KEYS and equals and raw != "null" and not raw.startswith(("'", '"')):

@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, get_args
 
+import yaml
+
 from orchestrator.config.files import load_mapping, reading, validated
 from orchestrator.model.base import Aperture
 from orchestrator.model.errors import InputError, suggest, unknown_value
@@ -26,6 +28,7 @@ from orchestrator.paths import CONF, WORKLOADS
 _GIVEN_NAMES = ("footprint", "aperture", "cache_control", CHECKING, STEADY, *GPU_NAMES)
 _RESERVED = {*FIXED_COLUMNS, *_GIVEN_NAMES, ERRORS_ARGUMENT, "zip", "exclude", "files", "id", "params"}
 _LOCAL_INCLUDE = re.compile(r'^\s*#\s*include\s*"([^"\n]+)"', re.MULTILINE)
+_FORMULA = re.compile(r"\{\s*(\w+)[^{}]*\}")
 _MOST_FILE_BYTES = 4 * 2**20
 
 
@@ -58,19 +61,31 @@ def _kernel(path: Path, content: dict[str, Any]) -> KernelWorkload:
     source = _find(workload.source, path)
     files: dict[str, str] = {}
     pending = [(source.name, source)]
+    origins: dict[str, Path] = {}
     while pending:
         name, file = pending.pop()
         files[name] = _text_of(file)
         for included in _LOCAL_INCLUDE.findall(files[name]):
             # A header that is not found may be a toolkit's, or behind an #if: NVRTC will say.
-            if included not in files and (file.parent / included).is_file():
-                pending.append((included, file.parent / included))
+            if (header := (file.parent / included).resolve()).is_file():
+                if origins.setdefault(included, header) != header:
+                    raise InputError(f'"{included}" means both {origins[included]} and {header}. Rename one.')
+                if included not in files:
+                    pending.append((included, header))
     return workload.model_copy(update={"source": source.name, "files": files})
 
 
 def _command(path: Path, content: dict[str, Any]) -> CommandWorkload:
     if isinstance(content["command"], str):
         raise InputError("command: write a list, as in [./app, --size, '{footprint}']. No shell splits it.")
+    # YAML would turn 1.10 into 1.1, off into False and 010 into 8, so these are read again as text.
+    typed = yaml.load(path.read_bytes(), yaml.BaseLoader)
+    if isinstance(content["command"], list):
+        content["command"] = list(map(_as_typed, content["command"], typed["command"]))
+    if isinstance(content.get("env"), dict):
+        content["env"] = dict(
+            zip(typed["env"], map(_as_typed, content["env"].values(), typed["env"].values()), strict=False)
+        )
     names = content.pop("files", [])
     files = {}
     for name in map(str, names if isinstance(names, list) else [names]):
@@ -78,6 +93,12 @@ def _command(path: Path, content: dict[str, Any]) -> CommandWorkload:
         file = _find(name, path)
         files[file.name if inside.startswith(("/", "..")) else inside] = _text_of(file)
     return validated(CommandWorkload, content | {"files": files})
+
+
+def _as_typed(value: Any, typed: Any) -> Any:
+    if isinstance(value, dict) and list(value.values()) == [None]:  # {footprint} with no quotes around it.
+        return "{" + str(*value) + "}"
+    return value if isinstance(value, str) else typed
 
 
 def _find(name: str, yaml_path: Path) -> Path:
@@ -128,12 +149,20 @@ def _check_names(workload: Workload) -> None:
     if isinstance(workload, KernelWorkload):
         describing += [workload.link_bytes, workload.repeat_when, *workload.expect.values()]
         offered |= {*workload.buffers, ERRORS_ARGUMENT}
+        for name, buffer in workload.buffers.items():
+            if buffer.aperture not in (places := (*get_args(Aperture), "aperture", *workload.parameters)):
+                raise unknown_value(f"buffers.{name}.aperture", buffer.aperture, places)
         if workload.repeat and workload.repeat not in workload.parameters:
             raise unknown_value("repeat", workload.repeat, workload.parameters)
         if workload.self_timed:
             describing.append(workload.self_timed.accesses)
             if workload.self_timed.buffer not in workload.buffers:
                 raise unknown_value("self_timed.buffer", workload.self_timed.buffer, workload.buffers)
+    else:
+        for text in map(str, (*workload.command, *workload.env.values())):
+            if (match := _FORMULA.search(PLACEHOLDER.sub("", text))) and match[1] in known:
+                raise InputError(f"{match[0]} is never filled in: braces hold one name. Work it out under let.")
     for name in sorted((_names_that_act(workload) | _names_in_all(describing)) - known):
         hint = suggest(name, sorted(offered))
-        raise InputError(f"'{name}' is not defined. Declare it under parameters or let. {hint}".rstrip())
+        ways = f"""Declare it under parameters or let, or write "'{name}'" for the word itself."""
+        raise InputError(f"'{name}' is not defined. {ways} {hint}".rstrip())

@@ -1,8 +1,5 @@
 """A GPU with the memory of every aperture that the current job uses."""
 
-import contextlib
-from collections.abc import Iterator
-
 from orchestrator.gpu.device import Device
 from orchestrator.gpu.memory import Arena, allocate_on_gpu, allocate_on_host
 from orchestrator.model.hardware import Site
@@ -21,29 +18,38 @@ class Bench:
             "peer": Arena(lambda size: allocate_on_gpu(size, self._owner.handle, accessor)),
             "sysmem": Arena(lambda size: allocate_on_host(size, self._numa_node)),
         }
-        self.errors_word, _ = allocate_on_gpu(4, accessor, accessor)
-        self._has_peer = False
+        self.errors_word, self._free_errors_word = allocate_on_gpu(4, accessor, accessor)
+        self._has_peer = self.is_closed = False
 
-    @contextlib.contextmanager
-    def at(self, site: Site) -> Iterator[None]:
+    def move_to(self, site: Site) -> None:
         if site.host_numa_node not in (None, self._numa_node):
             self.arenas["sysmem"].release()
             self._numa_node = site.host_numa_node
         if site.peer:
-            self._owner, self._has_peer = Device(site.peer.uuid), True
-            self.device.make_current()
-        yield
-        self.release(keep_bytes=_MOST_KEPT_BYTES)
+            try:
+                self._owner, self._has_peer = Device(site.peer.uuid), True
+            finally:
+                self.device.make_current()
+
+    def tidy(self, keep_bytes: int = _MOST_KEPT_BYTES) -> None:
+        """After a job: leaves the peer's GPU, and gives large arenas back."""
+        if self.is_closed:
+            return
+        self.device.wait()
+        for aperture, arena in self.arenas.items():
+            if arena.size > keep_bytes or aperture == "peer":
+                arena.release()
         if self._has_peer:
-            self.arenas["peer"].release()
             self._owner.close()
             self._owner, self._has_peer = self.device, False
 
-    def release(self, keep_bytes: int = 0) -> None:
-        self.device.wait()
-        for arena in self.arenas.values():
-            if arena.size > keep_bytes:
-                arena.release()
+    def close(self) -> None:
+        """Leaves the GPU to a program under ncu, which needs the memory and in exclusive mode the only context."""
+        if not self.is_closed:
+            self.tidy(keep_bytes=0)
+            self._free_errors_word()
+            self.device.close()
+        self.is_closed = True
 
     def flush(self) -> None:
         self.device.forget_priorities()

@@ -78,9 +78,10 @@ class Counting:
             return Counted("none")
         if self._denied:
             raise self._denied
+        names = self.resolve(job.counters)
         for wait_s in (*_BUSY_WAITS_S, None):
             try:
-                return self._count_with(profiler, job, trials, started)
+                return self._count_with(profiler, names, job, trials, started)
             except ProfilerError as error:
                 if error.problem.kind == "no-permission":
                     self._denied = error
@@ -90,9 +91,13 @@ class Counting:
         raise AssertionError
 
     def _count_with(
-        self, profiler: ProfilerName, job: Job, trials: Sequence[Trial], started: Callable[[str], None]
+        self,
+        profiler: ProfilerName,
+        names: dict[str, str | None],
+        job: Job,
+        trials: Sequence[Trial],
+        started: Callable[[str], None],
     ) -> Counted:
-        names = self.resolve(job.counters)
         warnings = []
         if absent := [name for name, found in names.items() if not found]:
             warnings.append(f"This GPU does not offer {', '.join(absent)}.")
@@ -127,7 +132,7 @@ class Counting:
         replay_and_cache: tuple[str, str],
         started: Callable[[str], None],
     ) -> None:
-        self._bench.release()  # The profiled process needs the same memory.
+        self._bench.close()
         with tempfile.TemporaryDirectory(prefix="cachesweep-") as temporary:
             folder = Path(temporary)
             points = tuple(trial.point for trial in trials)

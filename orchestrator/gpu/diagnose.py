@@ -9,6 +9,7 @@ import psutil
 
 from orchestrator.gpu.compiler import compiled
 from orchestrator.gpu.device import harness_program
+from orchestrator.gpu.driver import attribute, device_of
 from orchestrator.gpu.health import Health
 from orchestrator.gpu.measure import Measurer
 from orchestrator.model.errors import InputError
@@ -52,6 +53,14 @@ def diagnose_gpu(gpu: Gpu, measurer_for: Callable[[str], Measurer]) -> Iterator[
     denied = measurer_for(gpu.uuid).counting.try_one_counter()
     found, fix = (denied.problem.cause, denied.problem.fix) if denied else ("readable", "")
     yield Diagnosis(check=f"{name} counters", ok=not denied, found=found, fix=fix)
+    is_exclusive = attribute(device_of(gpu.uuid), "COMPUTE_MODE") != 0
+    yield Diagnosis(
+        check=f"{name} mode",
+        ok=not is_exclusive,
+        found="one process at a time" if is_exclusive else "default compute mode",
+        fix="Peer points need a second process on the owner. Ask for the default compute mode, or leave them out.",
+        required=False,
+    )
     others = Health(gpu.uuid).processes() - 1
     yield Diagnosis(
         check=f"{name} idle",

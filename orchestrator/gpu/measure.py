@@ -15,6 +15,7 @@ from orchestrator.gpu.trial import Trial
 from orchestrator.model.base import digest
 from orchestrator.model.errors import InputError
 from orchestrator.model.expressions import Evaluator
+from orchestrator.model.hardware import Site
 from orchestrator.model.outcome import BatchResult, Outcome, Timing
 from orchestrator.model.work import Job, Point
 from orchestrator.model.workload import CommandWorkload, KernelWorkload, Workload
@@ -35,20 +36,25 @@ class Measurer:
 
     def run(self, job: Job, heartbeat: Heartbeat) -> BatchResult:
         result = BatchResult()
-        shared = self._health.processes() > 1
+        shared = self._is_shared(job.site)
         try:
             if isinstance(job.workloads[job.points[0].curve.workload], CommandWorkload):
                 self._run_programs(job, heartbeat, result)
             else:
-                with self.bench.at(job.site):
-                    self._run_kernels(job, heartbeat, result)
+                self._run_kernels(job, heartbeat, result)
+            self.bench.tidy()
         except CudaError as error:
             raise PoisonedError(f"The GPU reported {error}.") from None
-        if shared or self._health.processes() > 1:
+        if shared or self._is_shared(job.site):
             result.outcomes = [
                 each.model_copy(update={"warnings": (*each.warnings, _SHARED)}) for each in result.outcomes
             ]
         return result
+
+    def _is_shared(self, site: Site) -> bool:
+        # One process on the peer's GPU may be our own idle worker.
+        on_peer = site.peer and (site.peer.busy or Health(site.peer.uuid).processes() > 1)
+        return bool(on_peer) or self._health.processes() > (0 if self.bench.is_closed else 1)
 
     @contextlib.contextmanager
     def _failing_alone(self, point: Point, result: BatchResult) -> Iterator[None]:
@@ -60,6 +66,12 @@ class Measurer:
             result.outcomes.append(Outcome.of(point, "failed", str(error)))
 
     def _run_kernels(self, job: Job, heartbeat: Heartbeat, result: BatchResult) -> None:
+        try:
+            self.bench.move_to(job.site)
+        except CudaError as error:  # The owner's trouble, which must not cost this GPU its other work.
+            reason = f"Cannot use the peer's GPU ({error}). It may be full, or in exclusive compute mode."
+            result.outcomes += [Outcome.of(point, "failed", reason) for point in job.points]
+            return
         trials = []
         # Largest first, so that each arena is allocated once.
         for point in sorted(job.points, key=lambda point: -(point.footprint or 0)):
@@ -104,7 +116,7 @@ class Measurer:
         try:
             counted = self.counting.count(job, list(timed), heartbeat)
         except ProfilerError as error:
-            self.bench.device.wait()  # Raises where a kernel fault is the real cause.
+            self.bench.tidy()  # Raises where a kernel fault is the real cause.
             counted = Counted("none")
             if job.points[0].curve.profiler == "auto":
                 counted.warnings = (f"Timing only. {error}",)
@@ -132,8 +144,8 @@ class Measurer:
             result.outcomes.append(outcome)
 
     def _run_programs(self, job: Job, heartbeat: Heartbeat, result: BatchResult) -> None:
-        self.bench.release()
         metrics = list(filter(None, self.counting.resolve(job.counters).values()))
+        self.bench.close()
         for point in job.points:
             workload = job.workloads[point.curve.workload]
             assert isinstance(workload, CommandWorkload)

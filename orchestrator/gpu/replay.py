@@ -35,7 +35,8 @@ def replay(folder: Path) -> None:
 
     job: Job = pickle.loads((folder / JOB_FILE).read_bytes())
     bench = Bench(job.site.gpu.uuid)
-    with bench.at(job.site), (folder / PROGRESS_FILE).open("a", buffering=1) as progress:
+    bench.move_to(job.site)
+    with (folder / PROGRESS_FILE).open("a", buffering=1) as progress:
         trials = []
         for point in job.points:
             workload = job.workloads[point.curve.workload]
@@ -45,6 +46,7 @@ def replay(folder: Path) -> None:
             prepare()
             with nvtx.annotate(name, domain=NVTX_DOMAIN):
                 launch()
+    bench.device.wait()
 
 
 if __name__ == "__main__":

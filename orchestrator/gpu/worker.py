@@ -22,7 +22,7 @@ class GpuBackend:
     def _measurer(self, uuid: str) -> "Measurer":
         from orchestrator.gpu.measure import Measurer
 
-        if uuid not in self._measurers:
+        if uuid not in self._measurers or self._measurers[uuid].bench.is_closed:
             self._measurers[uuid] = Measurer(uuid)
         return self._measurers[uuid]
 

@@ -4,6 +4,7 @@ import re
 import shlex
 
 from orchestrator.model.base import Scalar
+from orchestrator.model.hardware import Site
 from orchestrator.model.sweep import Sweep
 from orchestrator.model.work import Point
 
@@ -14,12 +15,16 @@ def command_for_sweep(sweep: Sweep) -> str:
     return _command(sweep, list(sweep.overrides))
 
 
-def command_for_point(sweep: Sweep, point: Point) -> str:
+def command_for_point(sweep: Sweep, point: Point, site: Site | None) -> str:
     axes = point.curve.axes() | ({} if point.footprint is None else {"footprint": point.footprint})
+    if site:
+        axes["topology"] = f"{site.node}:gpu{site.gpu.index}" + (f"-gpu{site.peer.index}" if site.peer else "")
     unused = point.curve.params.keys() - set(sweep.workload_axes[point.curve.workload])
     kept = [each for each in sweep.overrides if not each.lstrip("+~").startswith(("grid", "workload=", "refine="))]
     pinned = [f"grid.{axis}={_literal(value)}" for axis, value in axes.items() if axis not in unused]
-    return _command(sweep, kept + pinned + ["grid.zip=null"] * bool(sweep.grid.zip))
+    # The experiment's own pairs and exclusions would come back once the sweep's overrides are left out.
+    cleared = [f"grid.{key}=null" for key in ("zip", "exclude") if any(each.startswith("experiment=") for each in kept)]
+    return _command(sweep, kept + pinned + cleared)
 
 
 def _literal(value: Scalar) -> str:

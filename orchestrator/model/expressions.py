@@ -30,7 +30,8 @@ def _parse(text: str) -> ast.expr:
     try:
         return ast.parse(text.strip(), mode="eval").body
     except (SyntaxError, ValueError) as error:
-        raise InputError(f"'{text}' is not an expression: {error.args[0]}.") from None
+        hint = " In a YAML list, quote an expression that has a comma." * (text.count("(") != text.count(")"))
+        raise InputError(f"'{text}' is not an expression: {error.args[0]}.{hint}") from None
 
 
 def names_in(expression: Expression) -> set[str]:
@@ -63,6 +64,8 @@ class Evaluator:
             result = self._evaluator.eval(expression, _parse(expression))
         except InputError:
             raise
+        except KeyError as error:
+            raise InputError(f"Cannot evaluate '{expression}': {error} has no value at this stage.") from None
         except Exception as error:  # Arithmetic on users' values can raise nearly anything.
             raise InputError(f"Cannot evaluate '{expression}': {error}") from None
         if not isinstance(result, Scalar):

@@ -12,7 +12,7 @@ FORMAT_VERSION = 1
 
 
 class Start(Frozen):
-    """The first line, and the first of each resume."""
+    """The first line, and the first of each resume. Each plans afresh, so earlier skips no longer count."""
 
     line: Literal["start"] = "start"
     format: int = FORMAT_VERSION
@@ -25,7 +25,7 @@ class Start(Frozen):
 
 
 class Entry(Frozen):
-    """One batch's outcomes. A later outcome for a point replaces an earlier one."""
+    """One batch's outcomes."""
 
     line: Literal["entry"] = "entry"
     at_ms: int

@@ -48,7 +48,9 @@ def settings_of(sweep: Sweep, name: str) -> Iterator[tuple[Setting, tuple[Scalar
             setting["aperture"] = "peer" if topology_of(setting["topology"]).is_pair else "device"
         for key, parameter in workload.parameters.items():
             if parameter.default_from and key not in sweep.grid.axes:
-                setting[key] = Evaluator(setting).value(parameter.default_from)
+                evaluator = Evaluator(setting)
+                is_whole = type(parameter.default) is int
+                setting[key] = (evaluator.count if is_whole else evaluator.value)(parameter.default_from)
         if "footprint" in setting:
             yield setting, (setting.pop("footprint"),)
         else:

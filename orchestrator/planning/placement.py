@@ -38,7 +38,7 @@ def placements(topology: Topology, needs_peer: bool, host_numa: str | None, node
             names = [each.model if is_floating else each.uuid for each in (gpu, peer) if each]
             if topology.label in ("nvlink", "pcie") and site.link:
                 names.append(site.link.kind)
-            groups["|".join(names)].append((site, _obstacle(site, needs_peer, host_numa)))
+            groups["|".join(names)].append((site, _obstacle(site, node, needs_peer, host_numa)))
     if not groups:
         return [Placement("nowhere", (), _why_nowhere(topology, nodes))]
     return [_best_of(key, candidates) for key, candidates in groups.items()]
@@ -69,13 +69,15 @@ def _distance(link: Link) -> tuple[bool, int, int]:
     return not link.peer_access, rank, link.accessor ^ link.owner
 
 
-def _obstacle(site: Site, needs_peer: bool, host_numa: str | None) -> str | None:
+def _obstacle(site: Site, node: Node, needs_peer: bool, host_numa: str | None) -> str | None:
     if any(gpu.compute_capability < _LEAST_COMPUTE_CAPABILITY for gpu in (site.gpu, site.peer) if gpu):
         return "CUDA 13 needs a Turing GPU or later"
     if needs_peer and not site.link:
         return "a MIG instance has no peer access" if site.gpu.mig else _ONE_GPU
     if site.link and not site.link.peer_access:
         return f"the driver allows no peer access from gpu{site.link.accessor} to gpu{site.link.owner}"
+    if host_numa == "near" and node.numa_nodes and site.gpu.numa_node not in (None, *node.numa_nodes):
+        return "this job has no CPU on the GPU's NUMA node, so its sysmem can only be host_numa=far"
     if host_numa == "far" and site.host_numa_node is None:
         return "host_numa=far needs a second NUMA node, and the GPU's own to be known"
     return None

@@ -91,6 +91,8 @@ class _Planner:
                     wanted.setdefault(curve.id, (curve, placement, []))[2].append(footprints)
                     total += len(footprints)
                 refuse_past_limit(total)
+        if "host_numa" in self._sweep.grid.axes and not any(curve.host_numa for curve, _, _ in wanted.values()):
+            raise InputError("grid.host_numa: it places sysmem, and no point uses any. Add grid.aperture=sysmem.")
         for curve, placement, lists in wanted.values():
             merged = (
                 lists[0] if len(lists) == 1 else sorted({size for each in lists for size in each}, key=lambda s: s or 0)
@@ -189,6 +191,8 @@ def _curve(setting: Setting, workload: Workload, placement: Placement) -> Curve:
 
 def _unfit_parameter(curve: Curve, workload: Workload) -> str | None:
     """An axis may be shared by workloads that take different values."""
+    if curve.profiler == "cupti" and not isinstance(workload, KernelWorkload):
+        return "CUPTI counts inside the worker, so a program needs profiler=ncu"
     for name, value in curve.params.items():
         if not workload.parameters[name].admits(value):
             return f"{curve.workload} does not take {name}={value}"

@@ -55,7 +55,10 @@ class ProgressView:
     def began(self, folder: SweepFolder, nodes: Sequence[Node]) -> None:
         self._folder = folder
         if self._path_file:
-            self._path_file.write_text(str(folder.path), encoding="utf-8")
+            try:
+                self._path_file.write_text(str(folder.path), encoding="utf-8")
+            except OSError as error:
+                self.tell(f"--path-file: cannot write {self._path_file} ({error.strerror}).")
         if nodes[0].source == "recorded":
             self._out.print(recorded_notice(nodes), style="bold yellow", soft_wrap=True)
         self._out.print(f"Sweep {folder.path.name}: {describe_hardware(nodes)}", soft_wrap=True)

@@ -33,6 +33,7 @@ class History:
         if isinstance(line, Start):
             self.starts.append(line)
             self.owed = None
+            self.statuses = {point: status for point, status in self.statuses.items() if status != "skipped"}
         elif isinstance(line, Entry):
             self.statuses.update((outcome.point, outcome.status) for outcome in line.outcomes)
         else:
@@ -42,13 +43,19 @@ class History:
     def start(self) -> Start:
         """The latest start, with every workload, counter and node that any part of the sweep had."""
         latest = self.starts[-1]
-        nodes: dict[str, Node] = {node.name: node for start in self.starts for node in start.nodes}
+        by_size = sorted((node for start in self.starts for node in start.nodes), key=lambda node: len(node.gpus))
+        nodes = {(node.name, node.gpus[0].model): node for node in by_size}
         merged = {
             key: {name: value for start in self.starts for name, value in getattr(start.sweep, key).items()}
             for key in ("workloads", "workload_axes")
         }
         sweep = latest.sweep.model_copy(update=merged)
         return latest.model_copy(update={"sweep": sweep, "nodes": tuple(nodes.values()), "at_ms": self.starts[0].at_ms})
+
+    def nodes_ever(self) -> list[Node]:
+        """Each set of GPUs that a node has had, since a later start may have been granted fewer."""
+        nodes = (node for start in self.starts for node in start.nodes)
+        return list({tuple(gpu.uuid for gpu in node.gpus): node for node in nodes}.values())
 
     def counts(self) -> Counter[Status]:
         return Counter(self.statuses.values())

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from orchestrator import __version__
-from orchestrator.model.journal import Entry, Start
+from orchestrator.model.journal import Start
 from orchestrator.model.record import Record
 from orchestrator.store.folder import SweepFolder
 from orchestrator.store.history import History
@@ -20,8 +20,7 @@ _KEY = b"cachesweep"
 def table_from_journal(folder: SweepFolder, start: Start) -> ResultsTable:
     table = ResultsTable(start)
     for line, _ in read_journal(folder.journal):
-        if isinstance(line, Entry):
-            table.add(line)
+        table.add(line)
     return table
 
 

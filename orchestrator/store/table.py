@@ -3,10 +3,11 @@
 from collections.abc import Iterable, Sequence
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from orchestrator.analysis.rows import rows_of
 from orchestrator.model.counters import spellings
-from orchestrator.model.journal import Entry, Start
+from orchestrator.model.journal import Entry, Line, Start
 from orchestrator.model.rows import AXIS_COLUMNS, FIXED_COLUMNS, Row
 from orchestrator.model.sweep import Sweep
 
@@ -22,26 +23,19 @@ class ResultsTable:
         self._columns = _declared_columns(start.sweep)
         self._chunks: list[pa.Table] = []
         self._pending: list[Row] = []
-        self._rows = 0
-        self._rows_of_point: dict[str, range] = {}
 
-    def add(self, entry: Entry) -> None:
-        previous = None
-        for row in rows_of(self._start, entry):
-            point = str(row["point"])
-            first = self._rows_of_point[point].start if point == previous else self._rows
-            self._rows += 1
-            self._rows_of_point[point], previous = range(first, self._rows), point
-            self._pending.append(row)
-        if len(self._pending) >= _ROWS_A_CHUNK:
+    def add(self, line: Line) -> None:
+        if isinstance(line, Entry):
+            self._pending += rows_of(self._start, line)
+        if isinstance(line, Start) or len(self._pending) >= _ROWS_A_CHUNK:
             self._pack()
+        if isinstance(line, Start):
+            self._chunks = [chunk.filter(pc.field("status") != "skipped") for chunk in self._chunks]
 
     def table(self) -> pa.Table:
-        """Each point's last outcome, in the order of the axes."""
+        """In the order of the axes."""
         self._pack()
         table = pa.concat_tables(self._chunks, promote_options="default")
-        kept = [row for rows in self._rows_of_point.values() for row in rows]
-        table = table.take(pa.array(kept, pa.int64())) if len(kept) < self._rows else table
         for name in self._start.sweep.counters:
             if not any(spelling in table.column_names for spelling in spellings(name)):
                 table = table.append_column(name, pa.nulls(len(table), pa.float64()))
@@ -66,7 +60,9 @@ def _declared_columns(sweep: Sweep) -> dict[str, type]:
     kinds: dict[str, set[type]] = {}
     for workload in sweep.workloads.values():
         for name, parameter in workload.parameters.items():
-            kinds.setdefault(name, set()).update(map(type, (parameter.default, *(parameter.values or ()))))
+            values = (parameter.default, *(parameter.values or ()), *sweep.grid.axes.get(name, ()))
+            # As text where a 64-bit mask would not fit a signed column.
+            kinds.setdefault(name, set()).update(str if type(v) is int and abs(v) >= 2**63 else type(v) for v in values)
     parameters = {
         name: min(each, key=str) if len(each) == 1 or each == {int, float} else str for name, each in kinds.items()
     }

@@ -84,6 +84,7 @@ def test_loads_that_l1_keeps_loop_unless_told_otherwise():
         ("grid.footprint=[]", ["grid.footprint", "empty"]),
         ("grid.footprint=[[1,2]]", ["grid.footprint", "flat list"]),
         ("grid.footprint=[1MiB", ["grid.footprint", "Cannot read"]),
+        ("grid.host_numa=far", ["grid.host_numa", "sysmem"]),
         ("grid.loops=0", ["grid.loops", "at least 1"]),
         ("grid.loops=many", ["grid.loops", "number"]),
         ("grid.zip=[load,cache_control]", ["grid.zip", "load has 2"]),
@@ -160,6 +161,27 @@ def test_an_unreadable_experiment_names_the_cause(tmp_path, name, saved, cause):
     (tmp_path / "experiment" / name).write_bytes(saved)
     with pytest.raises(InputError, match=cause):
         planned("experiment=mine", config_dir=tmp_path)
+
+
+def test_an_experiment_may_choose_groups_and_ranges_as_the_command_line_does(tmp_path):
+    (tmp_path / "experiment").mkdir()
+    (tmp_path / "experiment" / "mine.yaml").write_text(
+        EXPERIMENT + "  stride: range(1,4)\nprofiler: ncu\ntracking: none\n"
+    )
+    assert [point.curve.profiler for point in planned("experiment=mine", config_dir=tmp_path)] == ["ncu"] * 6
+    assert planned("experiment=mine", "profiler=none", config_dir=tmp_path)[0].curve.profiler == "none"
+
+
+@pytest.mark.parametrize("mistake", ["aperature: [sysmem]", "cache_control: [all, nnone]", "stride: [0]"])
+def test_overriding_the_workload_hides_no_mistake_in_the_experiment(tmp_path, mistake):
+    (tmp_path / "experiment").mkdir()
+    (tmp_path / "experiment" / "mine.yaml").write_text(f"{EXPERIMENT}  {mistake}\n")
+    with pytest.raises(InputError, match=mistake.partition(":")[0]):
+        planned("experiment=mine", "grid.workload=chase", config_dir=tmp_path)
+
+
+def test_overriding_the_workload_keeps_the_exclusions_that_still_apply():
+    assert {point.footprint for point in planned("experiment=sysmem_caching", "grid.workload=read")} == {65536, 4 << 20}
 
 
 def test_cfg_job_prints_the_config_without_its_password(tmp_path):

@@ -24,9 +24,14 @@ from harness import (
     wait_for,
     wait_for_entries,
 )
+from standin import make_node
 
 import cachesweep as api
+from orchestrator.app.planning import load_sweep, plan_on
+from orchestrator.model.commands import command_for_point
 from orchestrator.model.errors import InputError
+from orchestrator.store.folder import SweepFolder
+from orchestrator.store.history import History
 
 SLOW = {"STANDIN_POINT_MS": 20, "STANDIN_GPUS": 2}
 MANY = [*ONE_CURVE, "grid.stride=range(1,21)", "grid.footprint=1MiB..256MiB:10"]
@@ -48,6 +53,41 @@ def test_a_fault_a_hang_and_a_crash_each_fail_only_their_point(tmp_path):
     assert failed.rerun[2048] in done.stdout
     again = json.loads(cachesweep("plan", "--json", *shlex.split(failed.rerun[2048])[2:], cwd=tmp_path).stdout)
     assert [(row["footprint"], row["load"]) for row in again["points"]] == [(2048, "cg")]
+
+
+def test_a_rerun_command_names_one_pair_and_lifts_the_experiments_exclusions():
+    grid = [
+        "experiment=load_paths",
+        "grid.exclude=null",
+        "grid.load=ca",
+        "grid.eviction=last",
+        "grid.topology=all_pairs",
+    ]
+    sweep, nodes = load_sweep(grid, None)[0], [make_node("a", range(3)), make_node("b", range(3))]
+    span = plan_on(sweep, nodes).spans[-1]
+    command = shlex.split(command_for_point(sweep, span.points()[0], span.sites[0]))
+    (again,) = plan_on(load_sweep(command[2:], None)[0], nodes).spans
+    assert (again.sites, again.curve.params, again.footprints) == (span.sites, span.curve.params, span.footprints[:1])
+
+
+def test_work_of_gpus_that_are_gone_stays_owed_through_several_resumes(tmp_path):
+    grid = ["grid.workload=write", "grid.topology=each", "grid.footprint=1MiB", "tracking=none"]
+    cachesweep("run", *STAND_IN, *grid, cwd=tmp_path, env={"STANDIN_GPUS": 3})
+    (folder,) = sweeps_in(tmp_path)
+    for wider in (["grid.footprint=[1MiB,2MiB]"], []):
+        assert "2 points still to run" in cachesweep("resume", folder, *wider, cwd=tmp_path, status=1).stdout
+    cachesweep("resume", folder, cwd=tmp_path, env={"STANDIN_GPUS": 3})
+    assert len(results_of(folder)) == 6
+
+
+def test_resume_runs_skips_that_became_possible_and_stays_the_same_experiment(tmp_path):
+    grid = ["grid.aperture=[device,peer]", "grid.footprint=1MiB", "tracking=none"]
+    cachesweep("run", *STAND_IN, *grid, cwd=tmp_path)
+    (folder,) = sweeps_in(tmp_path)
+    cachesweep("resume", folder, cwd=tmp_path, env={"STANDIN_GPUS": 2})
+    cachesweep("resume", folder, "grid.workload=[chase,read,write]", cwd=tmp_path, env={"STANDIN_GPUS": 2})
+    assert results_of(folder).status.tolist() == ["ok"] * 10
+    assert History.of(SweepFolder(folder)).start.sweep.questions == ("hierarchy",)
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
@@ -77,12 +117,16 @@ def test_resume_takes_a_wider_grid_but_no_other_change(tmp_path):
     assert_each_point_once(folder, 16)
 
     journal = (folder / "journal.jsonl").read_bytes()
-    for override, named in (("counters=[stores]", "counters"), ("timing.noise_pct=5", "timing.noise_pct")):
+    for override, named in (
+        ("counters=[stores]", "counters"),
+        ("timing.noise_pct=5", "timing.noise_pct"),
+        ("grid.items=2", "grid.items=[4,8]"),
+    ):
         assert named in cachesweep("resume", folder, override, cwd=tmp_path, status=2).stderr
     assert "cannot mix" in cachesweep("resume", folder, "cluster=recorded", cwd=tmp_path, status=2).stderr
     source = conf / "workload" / "saxpy.cu"
     source.write_text(source.read_text().replace("+ y[i]", "- y[i]"))
-    assert "workload saxpy" in cachesweep("resume", folder, "grid.a=3", cwd=tmp_path, status=2).stderr
+    assert "workload saxpy" in cachesweep("resume", folder, "grid.a=[2,3]", cwd=tmp_path, status=2).stderr
     assert (folder / "journal.jsonl").read_bytes() == journal
 
 

@@ -90,6 +90,11 @@ def test_a_source_may_have_a_bom_and_headers(own, tmp_path, line):
         ("saxpy.yaml", "footprint // 8", "footprint //", "not an expression"),
         ("saxpy.yaml", "footprint // 8", "footprint.__class__", "Cannot evaluate"),
         ("saxpy.yaml", "  a: 2.0", "  a: 2.0\n  status: 1", "'status' is taken"),
+        ("saxpy.yaml", "aperture: y_in", "aperture: n", "buffers.y.aperture: unknown value"),
+        ("saxpy.yaml", "global_op_ld.sum", "global_op_load.sum", "no GPU has a counter"),
+        ("saxpy.yaml", "items: 4", "items: {default: 4, default_from: block / 48}", "not a count"),
+        ("saxpy.yaml", "items: 4", "items: [4, 8]", "expected one word or number"),
+        ("saxpy.yaml", "args: [x, y, a, n]", "args: [x, y, a, min(n, 8)]", "quote an expression"),
         ("saxpy.yaml", "source: saxpy.cu", "source: sapxy.cu", "'sapxy.cu' is not in"),
     ],
 )

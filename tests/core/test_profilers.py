@@ -144,11 +144,19 @@ def test_a_program_gets_its_placeholders_as_plain_arguments(settings, tmp_path, 
     assert [launch.counters[f"{TEX}.sum"] for launch in launches] == [0, 0, 0, 262144, 262144]
 
 
+def test_a_programs_words_are_passed_as_typed(tmp_path):
+    text = "command: [./app, 1e6, 1.10, off, 010, 10:30, {footprint}]\nenv: {FOO: on}"
+    workload = program_sweep(tmp_path, text=text).workloads["mine"]
+    assert (" ".join(workload.command), workload.env) == ("./app 1e6 1.10 off 010 10:30 {footprint}", {"FOO": "on"})
+
+
 @pytest.mark.parametrize(
     ("override", "text", "message"),
     [
         ("grid.aperture=[device,sysmem]", PROGRAM, "grid.aperture: mine never uses it"),
         ("grid.idle=[1,2]", PROGRAM, "grid.idle: mine never uses it"),
+        ("name=x", "command: [./app, '{footprint // 4}']", "never filled in"),
+        ("grid.label=1.10", PROGRAM, "Put it in quotes"),
         ("name=x", "command: [./app]", "grid.footprint: mine never uses it"),
         ("name=x", "command: ./app --size 3", "No shell splits it"),
         ("name=x", "command: [./app, '{footprnt}']", "Did you mean footprint"),

@@ -24,9 +24,9 @@ def failed_checks(rows: Sequence[Reading], record: Record) -> list[Finding]:
     for rule, failed in sorted(failures.items(), key=lambda item: -len(item[1])):
         row, message = max(failed, key=lambda failure: _size_pct(failure[1]) or 0)
         count, size = len({id(each) for each, _ in failed}), _size_pct(message)
-        worst = "for one" if size is None else f"at worst {size:,g}%, for"
+        worst = "such as" if size is None else f"at worst by {size:,g}%, for"
         summary = (
-            f"The {rule} check failed at {count:,} of {counted(len(rows), 'row')}; "
+            f"The {rule} check failed at {count:,} of {counted(len(rows), 'row')}, "
             f"{worst} {point_label(record.sweep, row)}."
         )
         evidence = {"rows": float(count)} | ({} if size is None else {"worst_pct": size})
