@@ -42,7 +42,9 @@ def print_ending(folder: SweepFolder, record: Record, findings: Sequence[Finding
             soft_wrap=True,
         )
         console.print(f"The results are safe. To deliver them: {folder.resume_command}", soft_wrap=True)
-    if record.owed:
+    if record.owed is None:
+        console.print(f"This sweep was cut off. To finish it: {folder.resume_command}", style="bold", soft_wrap=True)
+    elif record.owed:
         console.print(
             f"{counted(record.owed, 'point')} still to run: {folder.resume_command}",
             style="bold",

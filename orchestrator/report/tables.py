@@ -30,7 +30,7 @@ def short_table(lines: Lines, levels: Levels) -> Table | None:
     if tables := level_tables(levels):
         others = f"Other GPU models: {len(tables) - 1} in the report." if len(tables) > 1 else ""
         return Table(tables[0].header, tables[0].rows, others)
-    if lines.x is None or lines.count == 1 or len(lines.rows) <= _MOST_ROWS:
+    if lines.x is None or lines.x == "launch" or lines.count == 1 or len(lines.rows) <= _MOST_ROWS:
         return _row_a_point(lines)
     return _row_a_line(lines, lines.x)
 

@@ -164,6 +164,7 @@ class Chart {
         { class: "bar", transform: `translate(0 ${pitch * at})`, onclick: () => this.view.choose(row) },
         svg("text", { y: 15 }, series[at].line.label),
         svg("text", { class: "halo amount", x: width, y: 15, "text-anchor": "end" }, writtenAt(column, row)),
+        svg("rect", { class: "track", y: 19, height: 6, width }),
         svg("rect", { y: 19, height: 6, width: (width * Math.max(values[at], 0)) / longest }),
       ),
     );

@@ -7,10 +7,12 @@ const MOST_BAR_CHOICES = 12;
 class View {
   constructor() {
     Object.assign(this, { filters: new Map(), hidden: new Set(), zoom: null, barsAt: null, chosen: null });
-    const others = DATA.quantities.map((each) => each.column).filter((name) => !DATA.headlines.includes(name));
+    const taken = [...DATA.headlines, "gpu__time_duration.sum"];
+    const others = DATA.quantities.map((each) => each.column).filter((name) => !taken.includes(name));
     // An even number fills the grid. DRAM's traffic says most about what the hit rates leave open.
-    const spare = others.find((name) => name.startsWith("dram__bytes") && name.includes(this.dramDirection())) ?? others[0];
-    const columns = spare && (DATA.headlines.length % 2 || !DATA.headlines.length) ? [...DATA.headlines, spare] : DATA.headlines;
+    const dram = others.find((name) => name.startsWith("dram__bytes") && name.includes(this.dramDirection()));
+    const hasRoom = DATA.headlines.length % 2 || !DATA.headlines.length;
+    const columns = hasRoom && others.length ? [...DATA.headlines, dram ?? others[0]] : DATA.headlines;
     this.charts = columns.map((column) => new Chart(column, this));
     this.table = new PointTable((row) => {
       this.choose(row);
