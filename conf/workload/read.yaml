@@ -13,6 +13,8 @@ let:
   past_l1: load in ('cg', 'volatile')
   # Overlapping loads are merged on their way to L2, so those that pass L1 overlap only when not counted.
   overlap: steady and count <= 4096 * sms if past_l1 else loops > 1 and count <= 16384 * sms
+  # SMs that share a row would be merged too, unless L1 serves them.
+  evenly: steady and (count >= 32 * sms or not past_l1)
 requires:
   - {that: footprint >= 16, reason: read needs at least 16 bytes}
   - {that: eviction == 'normal' or load != 'volatile', reason: volatile loads take no eviction policy}
@@ -20,7 +22,7 @@ requires:
 defines: {LOAD: load, STRIDE: stride, EVICTION: eviction, HINTED: eviction != 'normal'}
 buffers:
   data: {size: footprint}
-args: [data, count, loops, overlap, checking, errors]
+args: [data, count, loops, overlap, evenly, checking, errors]
 blocks: sms
 threads: 1024
 setup: {kernel: fill, args: [data, count]}
