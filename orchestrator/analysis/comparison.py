@@ -9,9 +9,10 @@ from orchestrator.analysis.matching import Match, match_curves
 from orchestrator.analysis.readings import Reading, grouped, place_of, where
 from orchestrator.analysis.series import Series, series_of
 from orchestrator.analysis.shifts import DEFAULT_THRESHOLD_PCT, shifts_between
-from orchestrator.analysis.wording import counted, label_of, listed
+from orchestrator.analysis.wording import label_of, listed
 from orchestrator.model.errors import InputError
 from orchestrator.model.hardware import site_label
+from orchestrator.model.plurals import counted
 from orchestrator.model.record import Record
 
 Kind = Literal["failed", "slower", "skipped", "faster", "fixed"]

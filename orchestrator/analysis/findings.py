@@ -17,8 +17,8 @@ from orchestrator.analysis.questions import (
 )
 from orchestrator.analysis.questions.subject import Subject
 from orchestrator.analysis.readings import Reading, gpus_by_model, grouped, readings_of, where
-from orchestrator.analysis.wording import counted
 from orchestrator.model.finding import Finding
+from orchestrator.model.plurals import counted
 from orchestrator.model.record import Record
 from orchestrator.model.sweep import Question
 

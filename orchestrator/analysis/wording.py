@@ -45,10 +45,6 @@ def listed(words: Iterable[str]) -> str:
     return f"{', '.join(others)} and {last}" if others else last
 
 
-def counted(number: float, noun: str, plural: str = "") -> str:
-    return f"{number:,.0f} {noun if number == 1 else plural or noun + 's'}"
-
-
 def label_of(sweep: Sweep, row: Reading, without: Collection[str] = ()) -> str:
     axes = {axis: row[axis] for axis in ("workload", *sweep.grid.axes) if row.get(axis) is not None}
     label = curve_label(sweep, {axis: value for axis, value in axes.items() if axis not in without})

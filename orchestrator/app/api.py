@@ -37,7 +37,9 @@ def run(*overrides: str, config_dir: str | PathLike[str] | None = None, quiet: b
     with tempfile.TemporaryDirectory() as scratch:
         path_file = Path(scratch, "path")
         options = [f"--path-file={path_file}", *([f"--config-dir={Path(config_dir)}"] if config_dir else [])]
-        status, output = _call([sys.executable, "-P", "-u", "-m", "orchestrator.cli", "run", *options, *overrides], quiet)
+        status, output = _call(
+            [sys.executable, "-P", "-u", "-m", "orchestrator.cli", "run", *options, *overrides], quiet
+        )
         folder = SweepFolder(Path(path_file.read_text(encoding="utf-8"))) if path_file.exists() else None
     if not folder or not folder.report.exists():
         error = InputError if status == InputError.exit_status else CachesweepError
@@ -62,7 +64,9 @@ def load(sweep: str | PathLike[str]) -> "pd.DataFrame":
 def _call(argv: list[str], quiet: bool) -> tuple[int, str]:
     lines = []
     # In its own process group, so that it gets each interrupt once, from us.
-    with subprocess.Popen(argv, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, process_group=0) as process:
+    with subprocess.Popen(
+        argv, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, process_group=0
+    ) as process:
         assert process.stdout
         try:
             for line in process.stdout:

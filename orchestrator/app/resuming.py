@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from orchestrator.app.planning import load_sweep
-from orchestrator.app.running import Ending, Observer, courier_for, experiment_name, run_sweep
+from orchestrator.app.running import Ending, Observer, courier_for, experiment_name, receipt_from, run_sweep
 from orchestrator.model.errors import InputError
 from orchestrator.model.sweep import Sweep, TrackingSettings
 from orchestrator.store.courier import Receipt
@@ -24,7 +24,7 @@ def resume_sweep(folder: SweepFolder, overrides: Sequence[str], config_dir: Path
             owes_mlflow = tracking.enabled and not (receipt and receipt.link)
             # Skipped points may have become possible, but finding out needs the cluster, and delivering does not.
             if overrides or owes_mlflow or not history.counts()["skipped"]:
-                return _deliver_only(folder, history, stored.model_copy(update={"tracking": tracking}))
+                return _deliver_only(folder, history, stored.model_copy(update={"tracking": tracking}), observer)
         config_dir = config_dir or (Path(stored.config_dir) if stored.config_dir else None)
         sweep, config_yaml = load_sweep([*stored.overrides, *overrides], config_dir)
         _refuse_changes(stored, sweep)
@@ -35,7 +35,7 @@ def resume_sweep(folder: SweepFolder, overrides: Sequence[str], config_dir: Path
         return run_sweep(sweep, config_yaml, observer, (folder, history))
 
 
-def _deliver_only(folder: SweepFolder, history: History, sweep: Sweep) -> Ending:
+def _deliver_only(folder: SweepFolder, history: History, sweep: Sweep, observer: Observer) -> Ending:
     """Nothing is left to measure, so neither the cluster nor the config files are needed."""
     with courier_for(sweep, folder.path.parent) as courier:
         if courier:
@@ -45,7 +45,7 @@ def _deliver_only(folder: SweepFolder, history: History, sweep: Sweep) -> Ending
 
         record = read_record(folder, refresh=True)
         review = write_report(folder, record)
-        return Ending(folder, record, review, courier.wait() if courier else None)
+        return Ending(folder, record, review, receipt_from(courier, observer))
 
 
 def _is_about_tracking(override: str) -> bool:

@@ -29,6 +29,8 @@ if TYPE_CHECKING:
     from orchestrator.app.report import Review
     from orchestrator.model.record import Record
 
+_QUIET_WAIT_S = 5
+
 
 class Observer(Protocol):
     def began(self, folder: SweepFolder, nodes: Sequence[Node]) -> None: ...
@@ -104,7 +106,13 @@ def run_sweep(
         if courier:
             courier.release()
         fleet.close()  # Ray stops while MLflow gets the last files.
-        return Ending(folder, record, review, courier.wait() if courier else None, interrupted)
+        return Ending(folder, record, review, receipt_from(courier, observer), interrupted)
+
+
+def receipt_from(courier: Courier | None, observer: Observer) -> Receipt | None:
+    if courier and not courier.is_done_within(_QUIET_WAIT_S):
+        observer.tell("The results are on disk, and MLflow is still taking them. After Ctrl-C it goes on by itself.")
+    return courier.wait() if courier else None
 
 
 def experiment_name(start: Start) -> str:

@@ -49,10 +49,7 @@ def load_workload(path: Path) -> Workload:
 
 def axes_of(workload: Workload) -> tuple[str, ...]:
     """The axes that change what the workload does. Sweeping any other would label equal runs differently."""
-    used = _names_that_act(workload)
-    for name, expression in reversed(workload.let.items()):
-        if name in used:
-            used |= names_in(expression)
+    used = workload.with_their_sources(_names_that_act(workload))
     return tuple(name for name in ("footprint", "aperture", *workload.parameters) if name in used)
 
 

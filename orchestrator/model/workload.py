@@ -6,7 +6,7 @@ from typing import Annotated, get_args
 from pydantic import Field
 
 from orchestrator.model.base import Aperture, Frozen, Scalar, digest
-from orchestrator.model.expressions import Expression
+from orchestrator.model.expressions import Expression, names_in
 
 Shape = Expression | Annotated[tuple[Expression, ...], Field(min_length=1, max_length=3)]
 
@@ -65,6 +65,14 @@ class _Workload(Frozen):
     let: dict[str, Expression] = {}
     requires: tuple[Requirement, ...] = ()
     bytes_moved: Expression | None = None
+
+    def with_their_sources(self, names: set[str]) -> set[str]:
+        """`names`, and every name that those under `let` are worked out from."""
+        names = set(names)
+        for name, expression in reversed(self.let.items()):
+            if name in names:
+                names |= names_in(expression)
+        return names
 
     def fingerprint(self) -> str:
         return digest(self.model_dump(mode="json", exclude={"description"}, exclude_defaults=True))

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 from orchestrator.model.errors import InputError, suggest
 from orchestrator.model.hardware import SELF_LINK, Gpu, Link, Node, Site
@@ -21,10 +20,6 @@ class Placement:
     key: str  # The same from one run to the next, for as long as like hardware is there.
     sites: tuple[Site, ...]
     impossible: str | None = None
-
-    @cached_property
-    def roomiest_first(self) -> tuple[Site, ...]:
-        return tuple(sorted(self.sites, key=lambda site: -site.gpu.free_bytes))
 
 
 def placements(topology: Topology, needs_peer: bool, host_numa: str | None, nodes: Sequence[Node]) -> list[Placement]:

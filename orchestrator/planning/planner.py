@@ -6,9 +6,7 @@ from dataclasses import dataclass, field
 
 from orchestrator.model.base import Scalar, digest
 from orchestrator.model.errors import InputError
-from orchestrator.model.expressions import Evaluator
-from orchestrator.model.hardware import FLUSH_L2_MULTIPLE, Node, Site
-from orchestrator.model.sizes import format_size
+from orchestrator.model.hardware import Node, Site
 from orchestrator.model.sweep import Sweep
 from orchestrator.model.work import Curve, Point
 from orchestrator.model.workload import KernelWorkload, Workload
@@ -22,11 +20,7 @@ from orchestrator.planning.grid import (
     topology_of,
 )
 from orchestrator.planning.placement import Placement, placements
-
-# Room for a context, the profiler's buffers and the flush buffer, besides the workload's own.
-_CONTEXT_BYTES = 2**30
-# Pinned memory cannot be swapped out, so taking all of it would starve the host.
-_PINNABLE_SHARE = 0.8
+from orchestrator.planning.room import Demand, Room, demand_of, names_in_demand
 
 Unavailable = Callable[[Point], str | None]
 
@@ -69,10 +63,11 @@ def make_plan(sweep: Sweep, nodes: Sequence[Node], unavailable: Unavailable | No
 class _Planner:
     def __init__(self, sweep: Sweep, nodes: Sequence[Node], unavailable: Unavailable | None) -> None:
         self._sweep, self._nodes, self._unavailable = sweep, nodes, unavailable
-        self._host_free = {node.name: node.host_free_bytes for node in nodes}
+        self._room = Room(nodes)
+        self._deciding = {name: names_in_demand(workload) for name, workload in sweep.workloads.items()}
         self._placements: dict[tuple[Scalar, bool, Scalar | None], list[Placement]] = {}
-        self._demands: dict[tuple[object, ...], dict[str, int] | str] = {}
-        self._fitting: dict[tuple[object, ...], tuple[Site, ...]] = {}
+        self._demands: dict[tuple[object, ...], Demand | str] = {}
+        self._verdicts: dict[tuple[object, ...], tuple[Site, ...] | str] = {}
         self._plan = Plan()
 
     def plan(self) -> Plan:
@@ -129,10 +124,8 @@ class _Planner:
         workload = self._sweep.workloads[curve.workload]
         refusal = placement.impossible or _unfit_parameter(curve, workload)
         first = placement.sites[0] if placement.sites else None
-        alike = (
-            first and first.gpu.model,
-            *(value for axis, value in curve.axes().items() if axis != "topology"),
-        )
+        deciding = (value for axis, value in curve.axes().items() if axis in self._deciding[curve.workload])
+        alike = (placement, curve.workload, *deciding)
         runnable: dict[int, list[int | None]] = defaultdict(list)
         sites_by_id = {}
         for footprint in footprints:
@@ -151,36 +144,15 @@ class _Planner:
     ) -> tuple[Site, ...] | str:
         """The sites with room for a point, or why it cannot run."""
         key = (point.footprint, *alike)
-        if key not in self._demands:
-            self._demands[key] = _demand(workload, point.evaluator(workload, placement.sites[0].gpu))
-        demand = self._demands[key]
-        if isinstance(demand, str):
-            return demand
-        if self._unavailable and (reason := self._unavailable(point)):
-            return reason
-        if not self._shortage(placement.roomiest_first[-1], demand) and (
-            len(placement.sites) == 1 or demand.keys() == {"device"}
-        ):
-            return placement.sites
-        fit_key = (placement, *demand.items())
-        if fit_key not in self._fitting:
-            sites = tuple(site for site in placement.sites if not self._shortage(site, demand))
-            # Equal sets share one tuple, by which spans and queues are grouped.
-            sites = placement.sites if len(sites) == len(placement.sites) else sites
-            self._fitting[fit_key] = self._fitting.setdefault((placement, *map(id, sites)), sites)
-        return self._fitting[fit_key] or self._shortage(placement.roomiest_first[0], demand) or ""
-
-    def _shortage(self, site: Site, demand: dict[str, int]) -> str | None:
-        for aperture, needed in demand.items():
-            if aperture == "sysmem":
-                host_free = self._host_free[site.node]
-                free = needed if host_free is None else int(_PINNABLE_SHARE * host_free)
-            else:
-                gpu = site.peer if aperture == "peer" and site.peer else site.gpu
-                free = gpu.free_bytes - _CONTEXT_BYTES - FLUSH_L2_MULTIPLE * gpu.l2_bytes
-            if needed > free:
-                return f"needs {format_size(needed)} of {aperture} memory, and {format_size(max(free, 0))} is free"
-        return None
+        if key not in self._verdicts:
+            gpu = placement.sites[0].gpu
+            like_gpu = (gpu.model, point.footprint, *alike[1:])
+            if like_gpu not in self._demands:
+                self._demands[like_gpu] = demand_of(workload, point.evaluator(workload, gpu))
+            demand = self._demands[like_gpu]
+            self._verdicts[key] = demand if isinstance(demand, str) else self._room.sites_for(placement, demand)
+        verdict = self._verdicts[key]
+        return verdict if isinstance(verdict, str) or not self._unavailable else self._unavailable(point) or verdict
 
 
 def _curve(setting: Setting, workload: Workload, placement: Placement) -> Curve:
@@ -197,15 +169,3 @@ def _unfit_parameter(curve: Curve, workload: Workload) -> str | None:
         if not workload.parameters[name].admits(value):
             return f"{curve.workload} does not take {name}={value}"
     return None
-
-
-def _demand(workload: Workload, evaluator: Evaluator) -> dict[str, int] | str:
-    """The bytes that a point needs in each aperture, or the requirement that it fails."""
-    for requirement in workload.requires:
-        if not evaluator.value(requirement.that):
-            return requirement.reason
-    demand: dict[str, int] = defaultdict(int)
-    if isinstance(workload, KernelWorkload):
-        for name, aperture in workload.apertures(evaluator.scope).items():
-            demand[aperture] += evaluator.count(workload.buffers[name].size)
-    return demand

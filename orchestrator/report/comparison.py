@@ -4,7 +4,8 @@ from rich.console import Console
 from rich.table import Table
 
 from orchestrator.analysis.comparison import Comparison, Difference
-from orchestrator.analysis.wording import counted, quantity
+from orchestrator.analysis.wording import quantity
+from orchestrator.model.plurals import counted
 from orchestrator.model.sizes import format_size
 
 _MOST_ROWS = 40

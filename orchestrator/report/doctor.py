@@ -6,7 +6,8 @@ from rich.table import Table
 from rich.text import Text
 
 from orchestrator.model.hardware import Diagnosis
-from orchestrator.report.console import counted, plain_console
+from orchestrator.model.plurals import counted
+from orchestrator.report.console import plain_console
 
 
 def print_diagnoses(found: Mapping[str, Sequence[Diagnosis]]) -> None:

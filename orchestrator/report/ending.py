@@ -8,8 +8,9 @@ import pandas as pd
 from rich.console import Console
 
 from orchestrator.model.finding import Finding
+from orchestrator.model.plurals import counted
 from orchestrator.model.record import Record
-from orchestrator.report.console import counted, plain_console
+from orchestrator.report.console import plain_console
 from orchestrator.report.lines import lines_of, printable, shortened
 from orchestrator.report.marks import levels_to_show
 from orchestrator.report.progress import recorded_notice

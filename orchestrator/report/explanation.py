@@ -14,9 +14,9 @@ from rich.text import Text
 from orchestrator.analysis.metric_names import MetricName, nearest_metric_name
 from orchestrator.app.explain import ExplainedKernel, Explanation
 from orchestrator.model.finding import Finding
+from orchestrator.model.plurals import counted
 from orchestrator.model.profile import Problem
 from orchestrator.model.sizes import format_size
-from orchestrator.report.console import counted
 
 _MOST_KERNELS = 10
 _MOST_METRICS = 16

@@ -12,9 +12,9 @@ from orchestrator.analysis.outliers import Outlier
 from orchestrator.model.commands import command_for_sweep
 from orchestrator.model.finding import Finding
 from orchestrator.model.hardware import site_label
+from orchestrator.model.plurals import counted
 from orchestrator.model.record import Record
 from orchestrator.model.sizes import format_size
-from orchestrator.report.console import counted
 from orchestrator.report.lines import Lines, axis_label, evenly, place_of, records_of, varied_axes
 from orchestrator.report.marks import Marks
 from orchestrator.report.page_data import page_data

@@ -11,12 +11,13 @@ from rich.table import Table
 
 from orchestrator.analysis.rows import site_columns
 from orchestrator.model.hardware import Node, Site
+from orchestrator.model.plurals import counted
 from orchestrator.model.rows import AXIS_COLUMNS, Row
 from orchestrator.model.sizes import format_size
 from orchestrator.model.sweep import Sweep
 from orchestrator.planning.estimate import estimate_seconds
 from orchestrator.planning.planner import Plan, Span
-from orchestrator.report.console import counted, plain_console
+from orchestrator.report.console import plain_console
 from orchestrator.report.progress import describe_hardware, recorded_notice
 
 _MOST_LINES = 30

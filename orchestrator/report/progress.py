@@ -9,7 +9,8 @@ from typing import Self
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 from orchestrator.model.hardware import Node
-from orchestrator.report.console import counted, plain_console
+from orchestrator.model.plurals import counted
+from orchestrator.report.console import plain_console
 from orchestrator.store.folder import SweepFolder
 
 _LOG_EVERY_S = 30

@@ -5,7 +5,7 @@ from typing import Literal
 
 import pandas as pd
 
-from orchestrator.report.console import counted
+from orchestrator.model.plurals import counted
 
 Kind = Literal["failed", "skipped", "check", "warning"]
 _COLUMNS: dict[Kind, str] = {"failed": "reason", "skipped": "reason", "check": "failed_checks", "warning": "warnings"}

@@ -8,6 +8,7 @@ its receipt.
 import contextlib
 import json
 import os
+import select
 import subprocess
 import sys
 import time
@@ -69,11 +70,16 @@ class Courier:
         """Says that the folder is complete."""
         self._input.close()
 
+    def is_done_within(self, seconds: float) -> bool:
+        self.release()
+        return bool(select.select([self._process.stdout], [], [], seconds)[0])
+
     def wait(self) -> Receipt:
         assert self._process.stdout
         self.release()
-        with self._process:
-            answer = self._process.stdout.read().splitlines()
+        answer = self._process.stdout.read().splitlines()
+        self._process.stdout.close()
+        self._process.wait()
         with contextlib.suppress(IndexError, ValueError):
             return Receipt(**json.loads(answer[-1]))
         return Receipt(redacted(self._uri), error="The process that writes to MLflow ended early.")

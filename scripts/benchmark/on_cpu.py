@@ -56,7 +56,8 @@ def every_command(scratch: Path) -> None:
             size, points = f"{curves} x {footprints}", grid(curves, footprints)
             ours(f"plan {size}", ["plan", *STAND_IN, *points], scratch)
             ours(f"run {size}, no tracking", ["run", *STAND_IN, *points, "tracking=none"], scratch)
-            ours(f"run {size}, server", ["run", *STAND_IN, *points, f"tracking.uri={server.uri}"], scratch)
+            if curves * footprints <= 1000:
+                ours(f"run {size}, server", ["run", *STAND_IN, *points, f"tracking.uri={server.uri}"], scratch)
             sweep = ours(f"run {size}, SQLite", ["run", *STAND_IN, *points], scratch).sweep
             for command in (["resume", sweep], ["report", sweep], ["compare", sweep, sweep]):
                 ours(f"{command[0]} {size}", command, scratch)

@@ -7,11 +7,14 @@ probes cloud metadata addresses.
 """
 
 import argparse
+import os
 import sys
 import tempfile
 from pathlib import Path
 
+# The stand-in and the loopback cluster are the tests', and workers must find them too.
 sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "tests"))
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), sys.path[0]]))
 
 import on_cpu
 import on_gpu

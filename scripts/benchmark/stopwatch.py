@@ -4,13 +4,18 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-TESTS = HERE.parents[1] / "tests"
+# From a small process of its own, since a child's peak memory starts at its parent's.
+_MEASURE = """
+import os, subprocess, sys, time
+start = time.perf_counter()
+_, status, usage = os.wait4(subprocess.Popen(sys.argv[1:], stdout=sys.stderr).pid, 0)
+print(status, time.perf_counter() - start, usage.ru_maxrss)
+"""
 
 
 @dataclass(frozen=True)
@@ -26,16 +31,14 @@ class Timed:
 def timed(label: str, argv: Sequence[object], scratch: Path, env: Mapping[str, str] | None = None) -> Timed:
     """In an empty folder, so with a new MLflow store. Memory is the peak of its largest process."""
     cwd = Path(tempfile.mkdtemp(dir=scratch))
-    path = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(TESTS)]))
-    env = os.environ | {"PYTHONPATH": path, "MLFLOW_DISABLE_TELEMETRY": "true"} | dict(env or {})
+    env = os.environ | {"MLFLOW_DISABLE_TELEMETRY": "true"} | dict(env or {})
     with (cwd / "output").open("w") as output:
-        start = time.perf_counter()
-        process = subprocess.Popen([sys.executable, *map(str, argv)], cwd=cwd, env=env, stdout=output, stderr=output)
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - start
+        command = [sys.executable, "-S", "-c", _MEASURE, sys.executable, *map(str, argv)]
+        done = subprocess.run(command, cwd=cwd, env=env, stdout=subprocess.PIPE, stderr=output)
+    status, seconds, peak_kib = map(float, done.stdout.split())
     if status:
         sys.exit(f"{label} failed:\n{(cwd / 'output').read_text()[-3000:]}")
-    print(f"{label:<58}{seconds:8.2f} s {usage.ru_maxrss / 1024:7.0f} MiB", flush=True)
+    print(f"{label:<58}{seconds:8.2f} s {peak_kib / 1024:7.0f} MiB", flush=True)
     return Timed(seconds, cwd)
 
 

@@ -23,7 +23,12 @@ def test_a_cold_first_pass_is_a_problem_with_cause_and_fix():
 
 @pytest.mark.parametrize(
     ("counts", "level"),
-    [((1025, 1, 2048), "note"), ((86, 0, 128), "note"), ((203_165, 184_629, 37_308), "note"), ((1000, 500, 1000), "problem")],
+    [
+        ((1025, 1, 2048), "note"),
+        ((86, 0, 128), "note"),
+        ((203_165, 184_629, 37_308), "note"),
+        ((1000, 500, 1000), "problem"),
+    ],
 )
 def test_lone_sectors_miss_in_pairs_but_a_cold_pass_is_no_such_case(counts, level):
     assert levels(lookups(*counts)) == {"hits-plus-misses": level}
@@ -70,7 +75,7 @@ def test_nothing_to_say(metrics):
         (lookups(32, 32, 32), "hits-plus-misses", "problem"),
         (lookups(4, 0, 0), "hits-plus-misses", "problem"),
         (lookups(0, 500, 0), "hits-plus-misses", "problem"),
-        (lookups(8, 8, 1) | lookups(1000, 900, 0, "l1tex__t_sectors_op_st"), "hits-plus-misses", "problem"),
+        (lookups(8, 8, 1) | lookups(1000, 880, 0, "l1tex__t_sectors_op_st"), "hits-plus-misses", "problem"),
         ({"L2 Hit Rate": 100.05}, "hit-rate-over-100", "note"),
         ({"lts__t_sector_hit_rate.pct": 180.0}, "hit-rate-over-100", "problem"),
         ({"l2_tex_read_hit_rate": 101.0}, "hit-rate-over-100", "note"),

@@ -17,14 +17,15 @@ from orchestrator.analysis.questions.subject import (
     known,
 )
 from orchestrator.analysis.readings import Reading, dense, typical, well_inside_l2, where
-from orchestrator.analysis.rules.consistency import ORDINARY_VARIATION
-from orchestrator.analysis.wording import closeness, counted, percent, point_label
+from orchestrator.analysis.rules.consistency import ORDINARY_GAP, ORDINARY_VARIATION
+from orchestrator.analysis.wording import closeness, percent, point_label
 from orchestrator.model.counters import lookup
 from orchestrator.model.finding import Finding
+from orchestrator.model.plurals import counted
 from orchestrator.model.sizes import format_size
 
 _POINTS = "grid.workload=[read,copy] grid.aperture=device grid.cache_control=[all,none] grid.footprint=0.16xL2"
-_ORDINARY_PCT = 100 * ORDINARY_VARIATION
+_ORDINARY_PCT = 100 * ORDINARY_GAP
 # DRAM counters include a few KiB that are not the kernel's.
 _DRAM_BACKGROUND_BYTES = 32 * 1024
 _UNEXPLAINED_SHARE = 0.25

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 
 from orchestrator.analysis.outliers import Outlier, outliers_in
 from orchestrator.analysis.readings import Reading
-from orchestrator.analysis.wording import counted, point_label, quantity
+from orchestrator.analysis.wording import point_label, quantity
 from orchestrator.model.finding import Finding
+from orchestrator.model.plurals import counted
 from orchestrator.model.record import Record
 
 _PERCENTAGE = re.compile(r"(\d[\d,]*\.?\d*)%")

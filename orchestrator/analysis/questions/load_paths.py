@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from orchestrator.analysis.questions import signs
 from orchestrator.analysis.questions.subject import L1_MISSES, L2_READS, Subject, inconclusive
 from orchestrator.analysis.readings import Reading, dense, grouped, past_every_cache, plain_reads, typical, where
-from orchestrator.analysis.wording import closeness, counted, listed, percent, rate
+from orchestrator.analysis.wording import closeness, listed, percent, rate
 from orchestrator.model.counters import lookup
 from orchestrator.model.finding import Finding
 from orchestrator.model.hardware import Gpu
+from orchestrator.model.plurals import counted
 from orchestrator.model.sizes import format_size
 
 _READS = "grid.workload=read grid.aperture=device grid.cache_control=none grid.loops=16"

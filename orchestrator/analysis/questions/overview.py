@@ -7,8 +7,9 @@ from orchestrator.analysis.levels import levels_in
 from orchestrator.analysis.questions import hierarchy
 from orchestrator.analysis.questions.subject import Subject
 from orchestrator.analysis.readings import Reading, setting_axes
-from orchestrator.analysis.wording import counted, point_label, quantity
+from orchestrator.analysis.wording import point_label, quantity
 from orchestrator.model.finding import Finding
+from orchestrator.model.plurals import counted
 
 _METRICS = {"bandwidth_gbps": "Bandwidth", "latency_ns": "Latency", "time_ns": "Kernel time"}
 

@@ -6,9 +6,10 @@ from typing import NamedTuple
 from orchestrator.analysis.questions.subject import SECTOR_BYTES, Subject, inconclusive
 from orchestrator.analysis.readings import Reading, grouped, place_of, setting_axes, values_of, where
 from orchestrator.analysis.rules.consistency import ORDINARY_VARIATION
-from orchestrator.analysis.wording import counted, listed, percent, point_label
+from orchestrator.analysis.wording import listed, percent, point_label
 from orchestrator.model.counters import lookup
 from orchestrator.model.finding import Finding
+from orchestrator.model.plurals import counted
 
 _CLOSE_PCT = 1
 # Counters that are not tied to the SMs' own requests pick up this much from the profiler and the driver.

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from orchestrator.analysis.questions import signs
 from orchestrator.analysis.questions.subject import L2_WRITES, Subject, inconclusive, known
 from orchestrator.analysis.readings import L1_LOADS, Reading, dense, typical, well_inside_l2, where
-from orchestrator.analysis.wording import counted, duration, percent, rate
+from orchestrator.analysis.wording import duration, percent, rate
 from orchestrator.model.counters import lookup
 from orchestrator.model.finding import Finding
 from orchestrator.model.hardware import Gpu
+from orchestrator.model.plurals import counted
 from orchestrator.model.sizes import format_size
 
 _BOTH = "grid.aperture=[device,sysmem] grid.cache_control=none"

@@ -13,8 +13,9 @@ from orchestrator.analysis.rules.names import (
 from orchestrator.model.finding import Finding
 
 _AGREEMENT = 0.001
-# Near the cache's capacity, passes that start alike still differ by 2 to 3%.
 ORDINARY_VARIATION = 0.05
+# Near a cache's capacity, passes that start alike have differed by 7% on an H100.
+ORDINARY_GAP = 0.10
 _ORDINARY_COUNT = 2  # 32 atomics can give 31 hits and 2 misses.
 _WORTH_EXPLAINING = 0.01
 _PAIRING_TOLERANCE = 0.02
@@ -42,7 +43,7 @@ def hits_plus_misses(names: Names) -> Check | None:
                 continue
             excess = abs(hits + misses - total)
             gap = excess / total if total > 0 else float(excess > 0)
-            untrusted = gap > ORDINARY_VARIATION and excess > min(_ORDINARY_COUNT, total / 2 or _ORDINARY_COUNT)
+            untrusted = gap > ORDINARY_GAP and excess > min(_ORDINARY_COUNT, total / 2 or _ORDINARY_COUNT)
             if gap > _AGREEMENT and (worst is None or (untrusted, gap) > worst[:2]):
                 worst = untrusted, gap, dict(zip(triple, (hits, misses, total), strict=True))
         return _gap_finding(*worst) if worst else None
@@ -92,7 +93,9 @@ def hits_yet_dram(names: Names) -> Check | None:
         reads, hits, misses, dram = (first(metrics, group) for group in groups)
         if not (reads and hits and misses and dram) or reads.value < _FEWEST_READS:
             return None
-        all_hit = misses.value <= _WORTH_EXPLAINING * reads.value and hits.value >= (1 - _WORTH_EXPLAINING) * reads.value
+        all_hit = (
+            misses.value <= _WORTH_EXPLAINING * reads.value and hits.value >= (1 - _WORTH_EXPLAINING) * reads.value
+        )
         if not all_hit or abs(dram.value / (_SECTOR_BYTES * reads.value) - 1) > ORDINARY_VARIATION:
             return None
         return Finding(
