@@ -50,8 +50,8 @@ class Courier:
             start_new_session=True,
             bufsize=0,
         )
-        assert self._process.stdin
-        self._input = self._process.stdin
+        assert self._process.stdin and self._process.stdout
+        self._input, self._output = self._process.stdin, self._process.stdout
 
     def follow(self, folder: SweepFolder, experiment: str) -> None:
         self._send(json.dumps({"uri": self._uri, "experiment": experiment, "folder": str(folder.path)}))
@@ -72,13 +72,12 @@ class Courier:
 
     def is_done_within(self, seconds: float) -> bool:
         self.release()
-        return bool(select.select([self._process.stdout], [], [], seconds)[0])
+        return bool(select.select([self._output], [], [], seconds)[0])
 
     def wait(self) -> Receipt:
-        assert self._process.stdout
         self.release()
-        answer = self._process.stdout.read().splitlines()
-        self._process.stdout.close()
+        answer = self._output.read().splitlines()
+        self._output.close()
         self._process.wait()
         with contextlib.suppress(IndexError, ValueError):
             return Receipt(**json.loads(answer[-1]))

@@ -61,7 +61,7 @@ def _gap_finding(untrusted: bool, gap: float, evidence: dict[str, float]) -> Fin
     hits, misses, total = evidence.values()
     stated = f"{hits:,.0f} hits + {misses:,.0f} misses differ from the {total:,.0f} of {list(evidence)[2]} by {gap:.2%}"
     if untrusted and _misses_count_twice(hits, misses, total):
-        detail = "A miss on a lone 32-byte sector fetches its neighbour too, and counts both. Hits over the total still holds."
+        detail = "A lone sector's miss fetches its neighbour and counts both. Hits over the total still holds."
         summary = f"{stated}, as they do when misses fetch and count two sectors each."
         return Finding("hits-plus-misses", "note", summary, detail, evidence=evidence)
     if not untrusted:
@@ -101,8 +101,8 @@ def hits_yet_dram(names: Names) -> Check | None:
         return Finding(
             "hits-yet-dram",
             "problem",
-            f"All {reads.value:,.0f} sectors that were read hit L2, yet DRAM delivered {dram.value:,.0f} bytes: all of them.",
-            "DRAM was counted in a cold pass and the hits in a warm one, as kernel replay does with --cache-control none.",
+            f"All {reads.value:,.0f} sectors read hit L2, yet DRAM delivered their {dram.value:,.0f} bytes.",
+            "DRAM was counted in a cold pass and hits in a warm one: kernel replay with --cache-control none.",
             _SAME_START,
             dict((reads, hits, misses, dram)),
         )
