@@ -52,7 +52,7 @@ def every_command(scratch: Path) -> None:
     ours("doctor", ["doctor", *STAND_IN], scratch)
     server = MlflowServer(scratch).start()
     try:
-        for curves, footprints in ((1, 1), (1, 1000), (1000, 1), (4000, 25)):
+        for curves, footprints in ((1, 1), (1, 1000), (1000, 1), (1, 10_000), (4000, 25)):
             size, points = f"{curves} x {footprints}", grid(curves, footprints)
             ours(f"plan {size}", ["plan", *STAND_IN, *points], scratch)
             ours(f"run {size}, no tracking", ["run", *STAND_IN, *points, "tracking=none"], scratch)
