@@ -1,13 +1,12 @@
 """Writes a running sweep down: the journal first, then whatever follows from it."""
 
-import contextlib
-import signal
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
+from orchestrator.app.interrupts import uninterrupted
 from orchestrator.model.hardware import Site
 from orchestrator.model.journal import End, Entry, Line, Start
 from orchestrator.model.outcome import BatchResult, Outcome
@@ -26,22 +25,6 @@ _SKIPS_AN_ENTRY = 2000
 
 def now_ms() -> int:
     return time.time_ns() // 1_000_000
-
-
-@contextlib.contextmanager
-def _uninterrupted() -> Iterator[None]:
-    """Holds an interrupt back until a line is both on disk and counted."""
-    held: list[int] = []
-    stopping = [each for each in signal.Signals if signal.getsignal(each) is signal.default_int_handler]
-    for each in stopping:
-        signal.signal(each, lambda number, _: held.append(number))
-    try:
-        yield
-    finally:
-        for each in stopping:
-            signal.signal(each, signal.default_int_handler)
-    if held:
-        raise KeyboardInterrupt
 
 
 class Recorder:
@@ -99,7 +82,8 @@ class Recorder:
         self._journal.close()
 
     def _append(self, line: Line) -> None:
-        with _uninterrupted(), self.folder.writing():
+        # A line is never on disk without being counted.
+        with uninterrupted(), self.folder.writing():
             written = self._journal.append(line)
             self.history.add(written, self._journal.size)
         self._on_line()

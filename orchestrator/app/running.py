@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
+from orchestrator.app.interrupts import uninterrupted
 from orchestrator.app.planning import plan_on, refuse_if_empty, refuse_if_narrower
 from orchestrator.app.recorder import Recorder, now_ms
 from orchestrator.cluster.fleet import Fleet, open_fleet, resolve_kind
@@ -162,7 +163,8 @@ class _Measuring:
         self._observer.planned(sum(len(span.footprints) for span in spans))
         present = {gpu.uuid: gpu for node in fleet.nodes for gpu in node.gpus}
         first = next((site.gpu for site in spans[0].sites if site.gpu.uuid in present), next(iter(present.values())))
-        members = fleet.start(first, counting=any(span.curve.profiler != "none" for span in spans))
+        with uninterrupted():  # An interrupt that lands inside Ray's start can be lost.
+            members = fleet.start(first, counting=any(span.curve.profiler != "none" for span in spans))
         from orchestrator.cluster.dispatch import Dispatcher
 
         dispatcher = Dispatcher(self._start.sweep, members, self._start.cwd, self._observer.tell)

@@ -39,8 +39,12 @@ def _init(**options: Any) -> None:
 
     # Ray's own handler would exit at once, before the sweep is written down.
     handler = signal.getsignal(signal.SIGTERM)
-    ray.init(**options)
-    signal.signal(signal.SIGTERM, handler)
+    try:
+        ray.init(**options)
+    except SystemExit:
+        raise KeyboardInterrupt from None
+    finally:
+        signal.signal(signal.SIGTERM, handler)
 
 
 @contextlib.contextmanager
@@ -78,7 +82,7 @@ def private_ray() -> Iterator[None]:
                 include_dashboard=False,
                 log_to_driver=False,
                 logging_level=logging.ERROR,
-                _temp_dir=str(home),
+                _temp_dir=str(home / "r"),  # Ray opens its folder to every user, so it goes inside ours.
             )
         finally:
             os.environ["HOME"] = own_home or ""

@@ -23,7 +23,8 @@ def recorded_notice(nodes: Sequence[Node]) -> str:
 def describe_hardware(nodes: Sequence[Node]) -> str:
     models = Counter(gpu.model for node in nodes for gpu in node.gpus)
     where = nodes[0].name if len(nodes) == 1 else counted(len(nodes), "node")
-    return f"{', '.join(f'{count} x {model}' for model, count in models.items())} on {where}"
+    gpus = ", ".join(f"{count} x {model}" for model, count in models.items())
+    return f"{gpus} (recorded)" if nodes[0].source == "recorded" else f"{gpus} on {where}"
 
 
 class ProgressView:

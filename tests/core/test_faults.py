@@ -27,6 +27,7 @@ from harness import (
 from standin import make_node
 
 import cachesweep as api
+from orchestrator.app.interrupts import uninterrupted
 from orchestrator.app.planning import load_sweep, plan_on
 from orchestrator.model.commands import command_for_point
 from orchestrator.model.errors import InputError
@@ -186,3 +187,20 @@ def test_a_journal_that_cannot_be_read_says_why(tmp_path, journal, message):
     (tmp_path / "journal.jsonl").write_text(journal)
     with pytest.raises(InputError, match=message):
         api.load(tmp_path)
+
+
+def test_an_interrupt_waits_for_the_step_unless_it_is_repeated():
+    steps = []
+
+    def work(interrupts):
+        with uninterrupted():
+            for _ in range(interrupts):
+                signal.raise_signal(signal.SIGINT)
+            steps.append(interrupts)
+
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    for interrupts in (1, 2):
+        with pytest.raises(KeyboardInterrupt):
+            work(interrupts)
+    assert signal.signal(signal.SIGINT, before) is signal.default_int_handler
+    assert steps == [1]

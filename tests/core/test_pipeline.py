@@ -6,6 +6,7 @@ import shutil
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import psutil
 import pytest
@@ -124,6 +125,7 @@ def test_the_private_ray_listens_on_loopback_only_and_wants_a_token(tmp_path):
         sockets = [each for process in (family, *family.children(recursive=True)) for each in process.net_connections()]
         (gcs,) = [child for child in family.children() if child.name() == "gcs_server"]
         assert gcs.environ()["RAY_AUTH_MODE"] == "token"
+        assert Path(gcs.environ()["HOME"]).stat().st_mode & 0o077 == 0
     finally:
         driver.terminate()
     assert finish(driver).returncode == 130
