@@ -20,7 +20,7 @@ class Scale:
         """0 at the low end and 1 at the high one."""
         warp = np.log if self.base else np.asarray
         low, high = warp(self.low), warp(self.high)
-        return np.asarray((warp(values) - low) / (high - low), dtype=np.float64)
+        return np.asarray((warp(np.asarray(values, dtype=np.float64)) - low) / (high - low), dtype=np.float64)
 
 
 def linear_scale(low: float, high: float) -> Scale:
