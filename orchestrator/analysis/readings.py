@@ -7,8 +7,11 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, TypeVar
 
-from orchestrator.model.hardware import Gpu
+import pandas as pd
+
+from orchestrator.model.hardware import MOST_L1_BYTES, Gpu
 from orchestrator.model.record import Record
+from orchestrator.model.topology import FLOATING_WORDS
 
 Reading = dict[str, Any]  # Missing is None. Parameters and counters may be absent as well.
 Place = tuple[str, int, int | None]  # A node, a GPU and its peer.
@@ -17,16 +20,17 @@ Key = TypeVar("Key", bound=Hashable)
 
 L1_LOADS = ("ca", "nc")
 PAST_L1_LOADS = ("cg", "volatile")
-# The planner runs these on any GPU or pair that is like the others.
-_FLOATING_TOPOLOGIES = ("single", "nvlink", "pcie")
-# No GPU so far has more in one SM.
-_MOST_L1_BYTES = 256 * 1024
 
 
 def readings_of(record: Record) -> list[Reading]:
-    names = list(record.results.columns)
+    return as_dicts(record.results)
+
+
+def as_dicts(rows: pd.DataFrame) -> list[Reading]:
+    """With None for every kind of missing value."""
+    names = list(rows.columns)
     missing: Any = None  # pandas takes None here, but its type stubs do not.
-    columns = [column.to_numpy(dtype=object, na_value=missing).tolist() for _, column in record.results.items()]
+    columns = [column.to_numpy(dtype=object, na_value=missing).tolist() for _, column in rows.items()]
     return [dict(zip(names, values, strict=True)) for values in zip(*columns, strict=True)]
 
 
@@ -91,7 +95,7 @@ def well_inside_l2(rows: Iterable[Reading], gpu: Gpu) -> list[Reading]:
 
 def l1_bytes(gpu: Gpu) -> int:
     """Roughly, for one SM: the driver gives only the part of L1 that can be shared memory."""
-    return gpu.shared_bytes_per_sm or _MOST_L1_BYTES
+    return gpu.shared_bytes_per_sm or MOST_L1_BYTES
 
 
 def gpus_by_model(record: Record) -> dict[str, Gpu]:
@@ -110,4 +114,4 @@ def values_of(row: Reading, columns: Sequence[str]) -> tuple[Any, ...]:
 
 def place_of(row: Reading) -> Place | None:
     """Only where the topology asked for that very one."""
-    return None if row["topology"] in _FLOATING_TOPOLOGIES else (row["node"], row["gpu"], row["peer_gpu"])
+    return None if row["topology"] in FLOATING_WORDS else (row["node"], row["gpu"], row["peer_gpu"])

@@ -1,6 +1,5 @@
 """Writes a running sweep down: the journal first, then whatever follows from it."""
 
-import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -8,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from orchestrator.app.interrupts import uninterrupted
 from orchestrator.model.hardware import Site
-from orchestrator.model.journal import End, Entry, Line, Start
+from orchestrator.model.journal import End, Entry, Line, Start, now_ms
 from orchestrator.model.outcome import BatchResult, Outcome
 from orchestrator.model.record import Record
 from orchestrator.model.work import Point
@@ -21,10 +20,6 @@ if TYPE_CHECKING:
     from orchestrator.store.table import ResultsTable
 
 _SKIPS_AN_ENTRY = 2000
-
-
-def now_ms() -> int:
-    return time.time_ns() // 1_000_000
 
 
 class Recorder:

@@ -14,7 +14,7 @@ from orchestrator.report.page import Contents, render_page
 from orchestrator.report.pairs import pair_maps
 from orchestrator.report.plots import draw_plots
 from orchestrator.report.summary import render_summary
-from orchestrator.report.tables import short_table
+from orchestrator.report.tables import Table, short_table
 from orchestrator.store.folder import SweepFolder
 from orchestrator.store.run_contents import FINDINGS_FILE
 
@@ -22,6 +22,7 @@ from orchestrator.store.run_contents import FINDINGS_FILE
 @dataclass(frozen=True)
 class Review:
     findings: list[Finding]
+    table: Table | None
 
 
 def write_report(folder: SweepFolder, record: Record) -> Review:
@@ -30,11 +31,12 @@ def write_report(folder: SweepFolder, record: Record) -> Review:
     odd = outliers(record) if record.results["gpu_uuid"].nunique() > 1 else []
     contents = Contents(record, findings, lines, levels, marks, odd, maps, map_count)
     folder.write(folder.report, render_page(contents, folder.resume_command))
-    folder.write(folder.summary, render_summary(record, findings, short_table(lines, levels)))
+    table = short_table(lines, levels)
+    folder.write(folder.summary, render_summary(record, findings, table))
     folder.write(folder.path / FINDINGS_FILE, _findings_json(record, findings))
     for name, svg in draw_plots(lines, marks, maps, _caption(record)).items():
         folder.write(folder.path / "plots" / name, svg)
-    return Review(findings)
+    return Review(findings, table)
 
 
 def _findings_json(record: Record, findings: list[Finding]) -> str:

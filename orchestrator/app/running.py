@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Protocol
 
 from orchestrator.app.interrupts import uninterrupted
 from orchestrator.app.planning import plan_on, refuse_if_empty, refuse_if_narrower
-from orchestrator.app.recorder import Recorder, now_ms
+from orchestrator.app.recorder import Recorder
 from orchestrator.cluster.fleet import Fleet, open_fleet, resolve_kind
 from orchestrator.model.errors import InputError
 from orchestrator.model.hardware import Node, Site
-from orchestrator.model.journal import Start
+from orchestrator.model.journal import Start, now_ms
 from orchestrator.model.outcome import BatchResult
 from orchestrator.model.sweep import Sweep
 from orchestrator.model.work import Point, point_id

@@ -8,6 +8,7 @@ from orchestrator.app.explain import Explanation, explain, track, write_json
 from orchestrator.model.errors import InputError
 from orchestrator.report.console import plain_console
 from orchestrator.report.explanation import show_explanation
+from orchestrator.store.folder import DEFAULT_OUTPUT_DIR
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--output-dir",
         metavar="DIR",
         type=Path,
-        default=Path("sweeps"),
+        default=DEFAULT_OUTPUT_DIR,
         help="for --track (default: ./sweeps)",
     )
 

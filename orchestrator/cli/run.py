@@ -36,7 +36,7 @@ def watch(work: "Callable[[Observer], Ending]", path_file: Path | None = None) -
         ending = work(view)
     from orchestrator.report.ending import print_ending
 
-    print_ending(ending.folder, ending.record, ending.review.findings, ending.receipt)
+    print_ending(ending.folder, ending.record, ending.review.findings, ending.review.table, ending.receipt)
     if ending.interrupted:
         return INTERRUPTED
     return int(bool(ending.record.owed) or (ending.record.results["status"] == "failed").any())

@@ -61,7 +61,7 @@ def load_mapping(path: Path) -> dict[str, Any]:
     return {str(key): value for key, value in content.items()}
 
 
-def validated(model: type[Model], content: object, prefix: str = "") -> Model:
+def validated(model: type[Model], content: object) -> Model:
     try:
         return model.model_validate(content)
     except ValidationError as error:
@@ -69,12 +69,12 @@ def validated(model: type[Model], content: object, prefix: str = "") -> Model:
         first = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
     key, siblings = _locate(model, first["loc"])
     if first["type"] == "extra_forbidden":
-        raise InputError(f"{prefix}{key}: unknown key. {suggest(first['loc'][-1], siblings)}".rstrip())
+        raise InputError(f"{key}: unknown key. {suggest(first['loc'][-1], siblings)}".rstrip())
     if first["type"] == "missing":
-        raise InputError(f"{prefix}{key}: this key is required.")
+        raise InputError(f"{key}: this key is required.")
     if first["loc"][-1] == "bool":  # The first of the kinds that a single value may be.
-        raise InputError(f"{prefix}{key}: expected one word or number, not {first['input']!r}.")
-    raise InputError(f"{prefix}{key}: {first['msg']}, not {first['input']!r}.")
+        raise InputError(f"{key}: expected one word or number, not {first['input']!r}.")
+    raise InputError(f"{key}: {first['msg']}, not {first['input']!r}.")
 
 
 def _locate(model: type[BaseModel], location: tuple[int | str, ...]) -> tuple[str, list[str]]:

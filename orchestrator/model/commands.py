@@ -4,7 +4,7 @@ import re
 import shlex
 
 from orchestrator.model.base import Scalar
-from orchestrator.model.hardware import Site
+from orchestrator.model.hardware import Site, site_label
 from orchestrator.model.sweep import Sweep
 from orchestrator.model.work import Point
 
@@ -18,7 +18,7 @@ def command_for_sweep(sweep: Sweep) -> str:
 def command_for_point(sweep: Sweep, point: Point, site: Site | None) -> str:
     axes = point.curve.axes() | ({} if point.footprint is None else {"footprint": point.footprint})
     if site:
-        axes["topology"] = f"{site.node}:gpu{site.gpu.index}" + (f"-gpu{site.peer.index}" if site.peer else "")
+        axes["topology"] = site_label(site.node, site.gpu.index, site.peer and site.peer.index)
     unused = point.curve.params.keys() - set(sweep.workload_axes[point.curve.workload])
     kept = [each for each in sweep.overrides if not each.lstrip("+~").startswith(("grid", "workload=", "refine="))]
     pinned = [f"grid.{axis}={_literal(value)}" for axis, value in axes.items() if axis not in unused]

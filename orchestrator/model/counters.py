@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from functools import cache
 
+SECTOR_BYTES = 32
 _NCU_OWN_PREFIXES = ("launch__", "device__", "profiler__", "derived__", "sass__")
 _DEPENDS_ON_DURATION = re.compile(r"time_|cycles_elapsed|per_second|_elapsed$")
 

@@ -5,6 +5,7 @@ from orchestrator.model.base import Frozen, Source
 SELF_LINK = "X"
 # L2 does not evict in strict order of age, so a flush reads several times its size.
 FLUSH_L2_MULTIPLE = 3
+MOST_L1_BYTES = 256 * 1024  # No GPU so far has more in one SM.
 
 
 class Gpu(Frozen):
@@ -81,7 +82,7 @@ class Site(Frozen):
 
 
 def site_label(node: object, gpu: object, peer_gpu: object = None, link: object = None) -> str:
-    return f"{node}:gpu{gpu}" + ("" if peer_gpu is None else f"-gpu{peer_gpu} {link}")
+    return f"{node}:gpu{gpu}" + ("" if peer_gpu is None else f"-gpu{peer_gpu}") + (f" {link}" if link else "")
 
 
 class Diagnosis(Frozen):

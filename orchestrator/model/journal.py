@@ -1,5 +1,6 @@
 """The lines of a sweep's journal."""
 
+import time
 from typing import Literal
 
 from orchestrator.model.base import Frozen, Source
@@ -9,6 +10,10 @@ from orchestrator.model.sweep import Sweep
 from orchestrator.model.work import Curve
 
 FORMAT_VERSION = 1
+
+
+def now_ms() -> int:
+    return time.time_ns() // 1_000_000
 
 
 class Start(Frozen):

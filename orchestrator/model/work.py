@@ -6,12 +6,10 @@ from typing import NamedTuple
 
 from orchestrator.model.base import Aperture, CacheControl, Frozen, HostNuma, ProfilerName, Scalar
 from orchestrator.model.expressions import Evaluator
-from orchestrator.model.hardware import Gpu, Site
+from orchestrator.model.hardware import MOST_L1_BYTES, Gpu, Site, site_label
 from orchestrator.model.sweep import ProfilerSettings, Sweep, TimingSettings
 from orchestrator.model.workload import CHECKING, STEADY, Workload
 
-# No GPU so far has more L1 in one SM.
-_MOST_L1_BYTES = 256 * 1024
 GPU_NAMES = ("sms", "l2_bytes", "cache_bytes", "compute_capability")
 
 
@@ -47,6 +45,13 @@ def curve_label(sweep: Sweep, axes: Mapping[str, object]) -> str:
     return " ".join((str(axes["workload"]), *words))
 
 
+def placed_label(label: str, row: Mapping[str, object], names_model: bool) -> str:
+    """A curve's label, and what tells it from the same curve elsewhere."""
+    if row["topology"] in ("each", "all_pairs"):
+        return f"{label} {site_label(row['node'], row['gpu'], row['peer_gpu'], row['link'])}"
+    return " ".join(str(word) for word in (label, row["link"], names_model and row["gpu_model"]) if word)
+
+
 def point_id(curve_id: str, footprint: int | None) -> str:
     return curve_id if footprint is None else f"{curve_id}-{footprint}"
 
@@ -64,7 +69,7 @@ class Point(NamedTuple):
         scope = self.curve.axes() | {
             "sms": gpu.sms,
             "l2_bytes": gpu.l2_bytes,
-            "cache_bytes": gpu.l2_bytes + gpu.sms * _MOST_L1_BYTES,
+            "cache_bytes": gpu.l2_bytes + gpu.sms * MOST_L1_BYTES,
             "compute_capability": gpu.compute_capability,
             CHECKING: 0,
             STEADY: 0,

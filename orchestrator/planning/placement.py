@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from orchestrator.model.errors import InputError, suggest
-from orchestrator.model.hardware import SELF_LINK, Gpu, Link, Node, Site
-from orchestrator.model.topology import Topology
+from orchestrator.model.hardware import SELF_LINK, Gpu, Link, Node, Site, site_label
+from orchestrator.model.topology import FLOATING_WORDS, Topology
 
 _PCIE_NEAREST_FIRST = ("PIX", "PXB", "PHB", "NODE", "SYS")
 _LEAST_COMPUTE_CAPABILITY = 75
@@ -23,7 +23,7 @@ class Placement:
 
 
 def placements(topology: Topology, needs_peer: bool, host_numa: str | None, nodes: Sequence[Node]) -> list[Placement]:
-    is_floating = topology.label in ("single", "nvlink", "pcie")
+    is_floating = topology.label in FLOATING_WORDS
     groups: dict[str, list[tuple[Site, str | None]]] = defaultdict(list)
     for node in nodes:
         for gpu, link in _candidates(topology, node, needs_peer):
@@ -98,5 +98,5 @@ def _why_nowhere(topology: Topology, nodes: Sequence[Node]) -> str:
         )
     if topology.is_pair and not has_pairs and topology.node in (None, *(node.name for node in nodes)):
         return _ONE_GPU
-    names = [gpu.uuid if topology.uuid else f"{node.name}:gpu{gpu.index}" for node in nodes for gpu in node.gpus]
+    names = [gpu.uuid if topology.uuid else site_label(node.name, gpu.index) for node in nodes for gpu in node.gpus]
     raise InputError(f"grid.topology: there is no {topology.label}. {suggest(topology.label, names)}".rstrip())

@@ -11,10 +11,9 @@ from orchestrator.model.finding import Finding
 from orchestrator.model.plurals import counted
 from orchestrator.model.record import Record
 from orchestrator.report.console import plain_console
-from orchestrator.report.lines import lines_of, printable, shortened
-from orchestrator.report.marks import levels_to_show
+from orchestrator.report.lines import printable, shortened
 from orchestrator.report.progress import recorded_notice
-from orchestrator.report.tables import Table, short_table
+from orchestrator.report.tables import Table
 from orchestrator.report.troubles import Kind, tally, troubles_of
 from orchestrator.store.courier import Receipt
 from orchestrator.store.folder import DEFAULT_OUTPUT_DIR, SweepFolder
@@ -26,10 +25,12 @@ _STYLES = {"problem": "red", "inconclusive": "yellow"}
 _TROUBLES: dict[Kind, str] = {"skipped": "", "failed": "red", "warning": "yellow"}
 
 
-def print_ending(folder: SweepFolder, record: Record, findings: Sequence[Finding], receipt: Receipt | None) -> None:
+def print_ending(
+    folder: SweepFolder, record: Record, findings: Sequence[Finding], table: Table | None, receipt: Receipt | None
+) -> None:
     console = plain_console()
     _print_findings(console, findings)
-    if table := short_table(lines_of(record), levels_to_show(record)):
+    if table:
         _print_table(console, table)
     _print_troubles(console, record.results)
     console.print(tally(record.results), soft_wrap=True)

@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from orchestrator.analysis.readings import as_dicts
 from orchestrator.model.hardware import site_label
 from orchestrator.model.record import Record
 from orchestrator.model.sweep import Sweep
-from orchestrator.model.work import curve_label
+from orchestrator.model.work import curve_label, placed_label
 
 LINE = "#line"  # No parameter or counter can have this name.
 PLACE_COLUMNS = ("gpu_model", "link", "node", "gpu", "peer_gpu")
@@ -87,9 +88,7 @@ def place_of(row: dict[str, object]) -> str:
 
 
 def records_of(rows: pd.DataFrame, columns: list[str]) -> Iterator[dict[str, object]]:
-    """With None for every kind of missing value."""
-    cells = {name: rows[name].astype(object).where(rows[name].notna(), None).tolist() for name in columns}
-    return (dict(zip(cells, row, strict=True)) for row in zip(*cells.values(), strict=True))
+    return iter(as_dicts(rows[list(dict.fromkeys(columns))]))
 
 
 def printable(text: str) -> str:
@@ -114,14 +113,11 @@ def _curve_names(sweep: Sweep, rows: pd.DataFrame, axes: list[str]) -> dict[obje
     firsts = rows.drop_duplicates("curve")
     names_models = firsts["gpu_model"].nunique() > 1
     settings = records_of(firsts, ["workload", *axes])
-    names = {}
-    for setting, row in zip(settings, records_of(firsts, ["curve", "topology", *PLACE_COLUMNS]), strict=True):
-        if row["topology"] in ("each", "all_pairs"):
-            place = [place_of(row)]
-        else:
-            place = [str(each) for each in (row["link"], names_models and row["gpu_model"]) if each]
-        names[row["curve"]] = " ".join((axis_label(sweep, setting), *place))
-    return names
+    places = records_of(firsts, ["curve", "topology", *PLACE_COLUMNS])
+    return {
+        row["curve"]: placed_label(axis_label(sweep, setting), row, names_models)
+        for setting, row in zip(settings, places, strict=True)
+    }
 
 
 def _kernel_name(signature: str) -> str:

@@ -96,7 +96,7 @@ def _examples(record: Record, trouble: Trouble) -> list[dict[str, object]]:
 def _outlier_row(outlier: Outlier) -> list[str]:
     quantity = next(each for each in QUANTITIES if each.column == outlier.metric)
     return [
-        site_label(outlier.node, outlier.gpu, outlier.peer_gpu, "").strip(),
+        site_label(outlier.node, outlier.gpu, outlier.peer_gpu),
         outlier.gpu_model,
         outlier.curve,
         quantity.written(outlier.value),

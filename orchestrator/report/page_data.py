@@ -5,28 +5,27 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from orchestrator.model.counters import spellings
+from orchestrator.model.counters import SECTOR_BYTES, spellings
 from orchestrator.model.record import Record
 from orchestrator.model.rows import FIXED_COLUMNS
 from orchestrator.report.lines import COLOURS, LINE, PLACE_COLUMNS, Lines, varied_axes
 from orchestrator.report.marks import Marks
 from orchestrator.report.quantities import QUANTITIES, headlines
 
-_SECTOR_BYTES = 32
 _DIGITS = 7
 _L2 = "lts__t_sectors_srcunit_tex"
 # What crosses each edge of the traffic diagram: a word for it, its counter, and the bytes in one count.
 _FLOWS = {
-    "l1": [("loads", "l1tex__t_sectors_pipe_lsu_mem_global_op_ld.sum", _SECTOR_BYTES)],
+    "l1": [("loads", "l1tex__t_sectors_pipe_lsu_mem_global_op_ld.sum", SECTOR_BYTES)],
     "l2": [
-        ("in all", f"{_L2}.sum", _SECTOR_BYTES),
-        ("read", f"{_L2}_op_read.sum", _SECTOR_BYTES),
-        ("written", f"{_L2}_op_write.sum", _SECTOR_BYTES),
+        ("in all", f"{_L2}.sum", SECTOR_BYTES),
+        ("read", f"{_L2}_op_read.sum", SECTOR_BYTES),
+        ("written", f"{_L2}_op_write.sum", SECTOR_BYTES),
     ],
     "dram": [("read", "dram__bytes_read.sum", 1), ("written", "dram__bytes_write.sum", 1)],
-    "sysmem": [("by aperture", f"{_L2}_aperture_sysmem.sum", _SECTOR_BYTES)],
+    "sysmem": [("by aperture", f"{_L2}_aperture_sysmem.sum", SECTOR_BYTES)],
     "peer": [
-        ("by aperture", f"{_L2}_aperture_peer.sum", _SECTOR_BYTES),
+        ("by aperture", f"{_L2}_aperture_peer.sum", SECTOR_BYTES),
         ("NVLink in", "nvlrx__bytes_data_user.sum", 1),
         ("NVLink out", "nvltx__bytes_data_user.sum", 1),
     ],

@@ -1,7 +1,6 @@
 """Records a file that `explain` read as one MLflow run."""
 
 import tempfile
-import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from typing import BinaryIO
 from orchestrator.model.counters import is_ncu_own
 from orchestrator.model.errors import CachesweepError
 from orchestrator.model.finding import Finding
+from orchestrator.model.journal import now_ms
 from orchestrator.model.profile import Kernel, Profile
 from orchestrator.store import tracking
 from orchestrator.store.secrets import redacted
@@ -45,7 +45,7 @@ def _record(imported: Import, uri: str) -> str:
     client = tracking.connect(uri)
     from mlflow.entities import Metric, Param  # Only now, since `connect` sets MLflow's environment first.
 
-    profile, now = imported.profile, round(time.time() * 1000)
+    profile, now = imported.profile, now_ms()
     experiment = tracking.experiment_id(client, uri, EXPERIMENT)
     counts = Counter(f"findings.{finding.level}.{finding.rule}" for finding in imported.findings)
     counts.update(f"errors.{error.kind}" for error in profile.errors)

@@ -13,7 +13,7 @@ from mlflow.entities import Run
 from orchestrator.analysis.rows import rows_of
 from orchestrator.model.journal import Entry
 from orchestrator.model.rows import Row
-from orchestrator.model.work import Curve
+from orchestrator.model.work import Curve, placed_label
 from orchestrator.store import run_contents as contents
 from orchestrator.store import view
 from orchestrator.store.folder import SweepFolder
@@ -131,7 +131,7 @@ class Mirror:
             tags |= self._identity(curve.id) | {"mlflow.parentRunId": self.run_id} | view.colour_tag(len(self._runs))
         return Update(
             run=run,
-            name=contents.curve_name(self._start.sweep, curve, first_row, self._has_several_models),
+            name=placed_label(curve.label(self._start.sweep), first_row, self._has_several_models),
             at_ms=first_ms,
             status="FAILED" if tally.failed else "FINISHED",
             params={} if run.points else contents.curve_params(curve, first_row),

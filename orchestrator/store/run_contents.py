@@ -9,7 +9,6 @@ from functools import cache
 from orchestrator.analysis.rates import derived_rates
 from orchestrator.model.commands import command_for_sweep
 from orchestrator.model.counters import lookup
-from orchestrator.model.hardware import site_label
 from orchestrator.model.journal import Start
 from orchestrator.model.rows import Row
 from orchestrator.model.sweep import Sweep
@@ -79,12 +78,6 @@ def software_tags(start: Start, nodes: Collection[str]) -> dict[str, str]:
         for name, version in node.software.items() if node.name in nodes else ():
             versions.setdefault(f"version.{name}", set()).add(version)
     return {name: ", ".join(sorted(each)) for name, each in versions.items()}
-
-
-def curve_name(sweep: Sweep, curve: Curve, row: Row, names_model: bool) -> str:
-    if curve.topology in ("each", "all_pairs"):
-        return f"{curve.label(sweep)} {site_label(row['node'], row['gpu'], row['peer_gpu'], row['link'])}"
-    return " ".join(str(word) for word in (curve.label(sweep), row["link"], names_model and row["gpu_model"]) if word)
 
 
 def curve_params(curve: Curve, row: Row) -> dict[str, str]:

@@ -2,7 +2,6 @@
 
 import contextlib
 import sqlite3
-import time
 import uuid
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -14,6 +13,7 @@ from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, RunTag
 from mlflow.utils.uri import append_to_uri_path
 
+from orchestrator.model.journal import now_ms
 from orchestrator.store.run_contents import LONGEST_NAME
 from orchestrator.store.tracking import is_server, sqlite_path
 
@@ -116,7 +116,7 @@ class SqliteWriter:
         return contextlib.closing(store)
 
     def _write(self, store: sqlite3.Connection, update: Update) -> None:
-        run_id, tags, now = update.run.id or uuid.uuid4().hex, _cut(update.tags), time.time_ns() // 1_000_000
+        run_id, tags, now = update.run.id or uuid.uuid4().hex, _cut(update.tags), now_ms()
         if update.run.id:
             store.execute("UPDATE runs SET status = ?, end_time = ? WHERE run_uuid = ?", (update.status, now, run_id))
         else:

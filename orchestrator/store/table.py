@@ -63,8 +63,12 @@ def _declared_columns(sweep: Sweep) -> dict[str, type]:
             values = (parameter.default, *(parameter.values or ()), *sweep.grid.axes.get(name, ()))
             # As text where a 64-bit mask would not fit a signed column.
             kinds.setdefault(name, set()).update(str if type(v) is int and abs(v) >= 2**63 else type(v) for v in values)
-    parameters = {
-        name: min(each, key=str) if len(each) == 1 or each == {int, float} else str for name, each in kinds.items()
-    }
+    parameters = {name: _common_type(each) for name, each in kinds.items()}
     leading = {name: FIXED_COLUMNS[name] for name in ("point", "curve", *AXIS_COLUMNS) if name != "footprint"}
     return leading | parameters | FIXED_COLUMNS
+
+
+def _common_type(kinds: set[type]) -> type:
+    if len(kinds) == 1:
+        return next(iter(kinds))
+    return float if kinds == {int, float} else str

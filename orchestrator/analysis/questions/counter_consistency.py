@@ -10,7 +10,6 @@ from orchestrator.analysis.questions.subject import (
     L2_READS,
     L2_SECTORS,
     L2_WRITES,
-    SECTOR_BYTES,
     Subject,
     inconclusive,
     is_warm_replay,
@@ -19,7 +18,7 @@ from orchestrator.analysis.questions.subject import (
 from orchestrator.analysis.readings import Reading, dense, typical, well_inside_l2, where
 from orchestrator.analysis.rules.consistency import ORDINARY_GAP, ORDINARY_VARIATION
 from orchestrator.analysis.wording import closeness, percent, point_label
-from orchestrator.model.counters import lookup
+from orchestrator.model.counters import SECTOR_BYTES, lookup
 from orchestrator.model.finding import Finding
 from orchestrator.model.plurals import counted
 from orchestrator.model.sizes import format_size

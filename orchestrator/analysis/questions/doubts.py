@@ -8,6 +8,7 @@ from orchestrator.analysis.outliers import Outlier, outliers_in
 from orchestrator.analysis.readings import Reading
 from orchestrator.analysis.wording import point_label, quantity
 from orchestrator.model.finding import Finding
+from orchestrator.model.hardware import site_label
 from orchestrator.model.plurals import counted
 from orchestrator.model.record import Record
 
@@ -45,8 +46,7 @@ def _size_pct(message: str) -> float | None:
 def odd_gpus(rows: Sequence[Reading], record: Record) -> list[Finding]:
     by_place: dict[str, list[Outlier]] = defaultdict(list)
     for outlier in outliers_in(rows, record):
-        peer = "" if outlier.peer_gpu is None else f"-gpu{outlier.peer_gpu}"
-        by_place[f"{outlier.node}:gpu{outlier.gpu}{peer}"].append(outlier)
+        by_place[site_label(outlier.node, outlier.gpu, outlier.peer_gpu)].append(outlier)
     findings = [_odd_place(place, found) for place, found in list(by_place.items())[:_MOST_PLACES]]
     if others := list(by_place)[_MOST_PLACES:]:
         summary = f"{counted(len(others), 'more GPU or pair stands', 'more GPUs or pairs stand')} out, by less."

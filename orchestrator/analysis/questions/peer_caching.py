@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from orchestrator.analysis.questions import signs
-from orchestrator.analysis.questions.subject import SECTOR_BYTES, Subject, inconclusive
+from orchestrator.analysis.questions.subject import Subject, inconclusive
 from orchestrator.analysis.readings import (
     PAST_L1_LOADS,
     Reading,
@@ -16,7 +16,7 @@ from orchestrator.analysis.readings import (
     where,
 )
 from orchestrator.analysis.wording import duration, listed, percent, rate
-from orchestrator.model.counters import lookup
+from orchestrator.model.counters import SECTOR_BYTES, lookup
 from orchestrator.model.finding import Finding
 from orchestrator.model.hardware import SELF_LINK, Gpu
 from orchestrator.model.sizes import format_size

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from orchestrator.analysis.questions.subject import SECTOR_BYTES, Subject, inconclusive
+from orchestrator.analysis.questions.subject import Subject, inconclusive
 from orchestrator.analysis.readings import Reading, grouped, place_of, setting_axes, values_of, where
 from orchestrator.analysis.rules.consistency import ORDINARY_VARIATION
 from orchestrator.analysis.wording import listed, percent, point_label
-from orchestrator.model.counters import lookup
+from orchestrator.model.counters import SECTOR_BYTES, lookup
 from orchestrator.model.finding import Finding
 from orchestrator.model.plurals import counted
 

@@ -5,14 +5,13 @@ from collections.abc import Sequence
 from orchestrator.analysis.questions.subject import (
     DRAM_WRITE_BYTES,
     L2_WRITES,
-    SECTOR_BYTES,
     Subject,
     inconclusive,
     known,
 )
 from orchestrator.analysis.readings import Reading, dense, typical, where
 from orchestrator.analysis.wording import percent, rate
-from orchestrator.model.counters import lookup
+from orchestrator.model.counters import SECTOR_BYTES, lookup
 from orchestrator.model.finding import Finding
 from orchestrator.model.hardware import Gpu
 from orchestrator.model.sizes import format_size

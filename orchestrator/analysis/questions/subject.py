@@ -8,7 +8,6 @@ from orchestrator.model.finding import Finding
 from orchestrator.model.hardware import Gpu
 from orchestrator.model.record import Record
 
-SECTOR_BYTES = 32
 L1_MISSES = "l1tex__t_sectors_pipe_lsu_mem_global_op_ld_lookup_miss.sum"
 L2_SECTORS = "lts__t_sectors_srcunit_tex.sum"
 L2_HITS = "lts__t_sectors_srcunit_tex_lookup_hit.sum"

@@ -10,6 +10,7 @@ from orchestrator.analysis.rules.names import (
     readings,
     sibling,
 )
+from orchestrator.model.counters import SECTOR_BYTES
 from orchestrator.model.finding import Finding
 
 _AGREEMENT = 0.001
@@ -19,7 +20,6 @@ ORDINARY_GAP = 0.10
 _ORDINARY_COUNT = 2  # 32 atomics can give 31 hits and 2 misses.
 _WORTH_EXPLAINING = 0.01
 _PAIRING_TOLERANCE = 0.02
-_SECTOR_BYTES = 32
 _FEWEST_READS = 1000  # Below this, background can account for the DRAM traffic.
 _PASSES = "Hits, misses and their total do not fit in one pass, so each comes from another run of the kernel."
 _SAME_START = (
@@ -96,7 +96,7 @@ def hits_yet_dram(names: Names) -> Check | None:
         all_hit = (
             misses.value <= _WORTH_EXPLAINING * reads.value and hits.value >= (1 - _WORTH_EXPLAINING) * reads.value
         )
-        if not all_hit or abs(dram.value / (_SECTOR_BYTES * reads.value) - 1) > ORDINARY_VARIATION:
+        if not all_hit or abs(dram.value / (SECTOR_BYTES * reads.value) - 1) > ORDINARY_VARIATION:
             return None
         return Finding(
             "hits-yet-dram",
