@@ -2,7 +2,7 @@
 
 from orchestrator import __version__
 from orchestrator.app.api import SweepResult, load, run
-from orchestrator.app.explain import Explanation, explain
+from orchestrator.explain.explanation import Explanation, explain
 from orchestrator.model.errors import CachesweepError, InputError
 from orchestrator.model.finding import Finding
 

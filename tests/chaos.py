@@ -23,7 +23,7 @@ from harness import (
 )
 from raycluster import loopback_cluster
 
-FAULTS = ("worker", "agent", "node", "freeze", "driver", "courier", "mlflow")
+FAULTS = ("worker", "agent", "node", "freeze", "driver", "uploader", "mlflow")
 # Pinned and floating work, on both apertures: 2 x (1 + 4) x 8 curves of 6 points.
 GRID = [
     "grid.workload=write",
@@ -92,8 +92,8 @@ class Chaos:
             frozen = cluster.processes(name)
             cluster.signal(frozen, signal.SIGSTOP)
             return repairs.callback(cluster.signal, frozen, signal.SIGCONT)
-        word = {"worker": "-m standin", "agent": "ray::Agent", "courier": "store.courier"}[fault]
-        victims = marked_processes(cluster.mark, word) if fault == "courier" else self._on_nodes(word)
+        word = {"worker": "-m standin", "agent": "ray::Agent", "uploader": "store.uploader"}[fault]
+        victims = marked_processes(cluster.mark, word) if fault == "uploader" else self._on_nodes(word)
         cluster.signal(dice.sample(victims, min(1, len(victims))), signal.SIGKILL)
         return victims
 

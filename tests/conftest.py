@@ -1,12 +1,13 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
 
 from orchestrator.cluster.connection import QUIET as QUIET_RAY
-from orchestrator.cluster.fleet import resolve_kind
+from orchestrator.cluster.nodes import resolve_kind
 from orchestrator.model.sweep import ClusterSettings
-from orchestrator.store.tracking import QUIET as QUIET_MLFLOW
+from orchestrator.tracking.client import QUIET as QUIET_MLFLOW
 
 os.environ.update(QUIET_RAY | QUIET_MLFLOW)
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(Path(__file__).parent), os.environ.get("PYTHONPATH")]))
@@ -25,3 +26,24 @@ def pytest_runtest_setup(item):
         pytest.skip("needs an NVIDIA GPU, and this machine has no NVIDIA driver")
     if item.get_closest_marker("no_gpu") and has_driver:
         pytest.skip("needs a machine with no NVIDIA driver")
+
+
+_OFFLINE = ["--disable-quic", "--disable-background-networking", "--disable-component-update", "--disable-sync"]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    if not chromium:
+        pytest.skip("needs chromium on PATH")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu", "--no-first-run", *_OFFLINE])
+
+
+@pytest.fixture
+def page(browser):
+    """In a fresh profile."""
+    with browser.new_context(viewport={"width": 1440, "height": 900}) as context:
+        yield context.new_page()

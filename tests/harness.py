@@ -15,7 +15,7 @@ from pathlib import Path
 import pandas as pd
 import psutil
 
-from orchestrator.store.tracking import connect
+from orchestrator.tracking.client import connect
 
 ROOT = Path(__file__).parent.parent
 COMMAND = [sys.executable, "-P", "-m", "orchestrator.cli"]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from orchestrator.analysis.rules import apply_rules
+from orchestrator.explain.rules import apply_rules
 from orchestrator.model.counters import lookup
 from orchestrator.model.hardware import Site
 from orchestrator.model.outcome import Counters, Outcome

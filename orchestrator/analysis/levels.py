@@ -5,15 +5,14 @@ from dataclasses import dataclass, replace
 from statistics import median, median_high
 
 from orchestrator.analysis.plateaus import Plateau, plateaus_of
-from orchestrator.analysis.readings import (
+from orchestrator.analysis.selection import (
     L1_LOADS,
     PAST_L1_LOADS,
-    Reading,
     gpus_by_model,
     grouped,
     l1_bytes,
     load_latencies,
-    ok_readings,
+    ok_rows,
     past_every_cache,
     plain_reads,
     setting_axes,
@@ -23,6 +22,7 @@ from orchestrator.analysis.readings import (
 )
 from orchestrator.model.hardware import Gpu
 from orchestrator.model.record import Record
+from orchestrator.model.rows import Row
 
 # L1 still serves a share of the loads at several times its size, and that slope has ledges.
 _L1_FADES_BY = 4
@@ -30,7 +30,7 @@ _FASTEST_READS = 3
 
 
 @dataclass(frozen=True)
-class Level:
+class CacheLevel:
     name: str  # L1, near L2, far L2, L2 or DRAM.
     end_bytes: int | None  # The largest footprint at this level's latency. None for the last level.
     latency_cycles: float | None
@@ -40,24 +40,24 @@ class Level:
     beyond_bytes: int | None = None  # The next footprint after `end_bytes`: the true end lies between the two.
 
 
-def cache_levels(record: Record) -> dict[str, list[Level]]:
+def cache_levels(record: Record) -> dict[str, list[CacheLevel]]:
     """By GPU model, nearest level first. A model whose curves show no plateau is left out."""
     gpus, axes = gpus_by_model(record), setting_axes(record)
-    by_model = grouped(ok_readings(record), lambda row: row["gpu_model"])
+    by_model = grouped(ok_rows(record), lambda row: row["gpu_model"])
     found = {model: levels_in(rows, gpus[model], axes) for model, rows in by_model.items() if model in gpus}
     return {model: levels for model, levels in found.items() if levels}
 
 
-def levels_in(rows: Sequence[Reading], gpu: Gpu, axes: Sequence[str]) -> list[Level]:
+def levels_in(rows: Sequence[Row], gpu: Gpu, axes: Sequence[str]) -> list[CacheLevel]:
     """From the curve that shows the most levels. Like GPUs are pooled, so that no odd one speaks for them."""
     curves = grouped(load_latencies(rows, aperture="device"), lambda row: values_of(row, axes)).values()
     longest_first = sorted((curve for curve in curves if len(curve) > 1), key=len, reverse=True)
-    levels: list[Level] = max((_levels_of_curve(curve, gpu) for curve in longest_first), key=len, default=[])
+    levels: list[CacheLevel] = max((_levels_of_curve(curve, gpu) for curve in longest_first), key=len, default=[])
     reads = [row for row in plain_reads(rows, aperture="device") if row["bandwidth_gbps"]]
     return [replace(level, bandwidth_gbps=_bandwidth(level, reads, gpu)) for level in levels]
 
 
-def _levels_of_curve(curve: Sequence[Reading], gpu: Gpu) -> list[Level]:
+def _levels_of_curve(curve: Sequence[Row], gpu: Gpu) -> list[CacheLevel]:
     at_size = grouped(curve, lambda row: row["footprint"])
     sizes = sorted(at_size)
     cycles = [median(row["latency_cycles"] for row in at_size[size]) for size in sizes]
@@ -68,7 +68,7 @@ def _levels_of_curve(curve: Sequence[Reading], gpu: Gpu) -> list[Level]:
         times = [row["latency_ns"] for size in sizes[first : last + 1] for row in at_size[size] if row["latency_ns"]]
         end, beyond = (None, None) if place == len(named) else sizes[last : last + 2]
         latency = median(cycles[first : last + 1])
-        levels.append(Level(name, end, latency, median(times) if times else None, None, sizes[first], beyond))
+        levels.append(CacheLevel(name, end, latency, median(times) if times else None, None, sizes[first], beyond))
     return levels
 
 
@@ -93,7 +93,7 @@ def _named(plateaus: Sequence[Plateau], sizes: Sequence[int], gpu: Gpu, may_use_
     return {name: plateau for name, plateau in named.items() if plateau}
 
 
-def _bandwidth(level: Level, reads: Sequence[Reading], gpu: Gpu) -> float | None:
+def _bandwidth(level: CacheLevel, reads: Sequence[Row], gpu: Gpu) -> float | None:
     if level.name == "DRAM":
         rates = [row["bandwidth_gbps"] for row in past_every_cache(reads, gpu)]
         return median(rates) if rates else None

@@ -45,13 +45,13 @@ def run(*overrides: str, config_dir: str | PathLike[str] | None = None, quiet: b
         error = InputError if status == InputError.exit_status else CachesweepError
         raise error(output.rpartition(_ERROR_PREFIX)[2].strip())
 
-    from orchestrator.analysis.findings import findings_of
-    from orchestrator.store.courier import Receipt
+    from orchestrator.findings.summary import findings_of
     from orchestrator.store.results import read_record
+    from orchestrator.tracking.uploader import Upload
 
-    record, receipt = read_record(folder), Receipt.of(folder)
-    link = receipt.link if receipt else None
-    return SweepResult(folder.path, folder.report, link, record.owed or 0, findings_of(record), record.results)
+    record, upload = read_record(folder), Upload.of(folder)
+    link = upload.link if upload else None
+    return SweepResult(folder.path, folder.report, link, record.remaining or 0, findings_of(record), record.results)
 
 
 def load(sweep: str | PathLike[str]) -> "pd.DataFrame":

@@ -3,7 +3,7 @@
 import dataclasses
 import json
 
-from orchestrator.analysis.comparison import Comparison, compare
+from orchestrator.compare.comparison import Comparison, compare
 from orchestrator.store.folder import SweepFolder
 from orchestrator.store.results import read_record
 

@@ -4,12 +4,12 @@ import os
 import tempfile
 from pathlib import Path
 
-from orchestrator.cluster.fleet import open_fleet, resolve_kind
+from orchestrator.cluster.nodes import open_cluster, resolve_kind
 from orchestrator.model.errors import CachesweepError, InputError
 from orchestrator.model.hardware import Diagnosis
 from orchestrator.model.sweep import Sweep
 from orchestrator.store.secrets import redacted
-from orchestrator.store.tracking import connect, resolve_uri, sqlite_path
+from orchestrator.tracking.client import connect, resolve_uri, sqlite_path
 
 _HERE = "this machine"
 
@@ -19,9 +19,9 @@ def diagnose(sweep: Sweep) -> dict[str, list[Diagnosis]]:
     if kind == "declared":
         raise InputError("cluster=declared has no nodes to check.")
     try:
-        with open_fleet(sweep, kind) as fleet:
-            found = {_HERE if kind == "recorded" else name: checks for name, checks in fleet.diagnose().items()}
-            for name, why in fleet.absent.items():
+        with open_cluster(sweep, kind) as cluster:
+            found = {_HERE if kind == "recorded" else name: checks for name, checks in cluster.diagnose().items()}
+            for name, why in cluster.absent.items():
                 found[name] = [
                     Diagnosis(check="agent", ok=False, found=why, fix="Sweeps leave it out until that is mended.")
                 ]
@@ -49,7 +49,7 @@ def _tracking(uri: str) -> Diagnosis:
     try:
         connect(uri).search_experiments(max_results=1)
     except Exception as error:  # Whatever MLflow or its database raises.
-        from orchestrator.store.courier import cause_of
+        from orchestrator.tracking.uploader import cause_of
 
         fix = "Start the server or correct tracking.uri. One that answers 403 needs --allowed-hosts."
         return Diagnosis(check="MLflow", ok=False, found=redacted(f"{uri}: {cause_of(error)}"), fix=fix)

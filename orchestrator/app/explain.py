@@ -1,118 +1,17 @@
-"""Explains profiler output, or a metric's name."""
+"""`explain --track`: records an explained file in MLflow."""
 
-import io
-import re
-from collections.abc import Iterable
-from dataclasses import dataclass, field
 from functools import partial
-from itertools import filterfalse
-from os import PathLike
 from pathlib import Path
-from typing import BinaryIO, Literal
 
-from pydantic_core import to_json
-
-from orchestrator.analysis.metric_names import MetricName, decode_metric_name, nearest_metric_name
-from orchestrator.analysis.open_questions import OpenQuestion, open_questions
-from orchestrator.analysis.rules import apply_rules
-from orchestrator.model.counters import is_ncu_own
-from orchestrator.model.errors import InputError
-from orchestrator.model.finding import Finding
-from orchestrator.model.profile import Kernel, Problem, Profile
-from orchestrator.readers.profiles import read_profile
-
-_SAMPLED = re.compile(r"\.Triage|^pmsampling:")
-
-
-@dataclass
-class ExplainedKernel(Kernel):
-    findings: list[Finding] = field(default_factory=list)
-
-
-@dataclass(frozen=True)
-class Explanation:
-    """What one file holds and means. For a metric's name, only `metric` is set."""
-
-    source: str
-    tool: Literal["ncu", "nvprof"] = "ncu"
-    kernels: list[ExplainedKernel] = field(default_factory=list)
-    errors: list[Problem] = field(default_factory=list)
-    units: dict[str, str] = field(default_factory=dict)
-    missing: list[str] = field(default_factory=list)  # Metrics that no kernel has a value for.
-    collect: list[OpenQuestion] = field(default_factory=list)
-    metric: MetricName | None = None
-
-    def to_json(self) -> str:
-        """What `cachesweep explain --json` prints."""
-        output = io.BytesIO()
-        write_json([self], output)
-        return output.getvalue().decode()
-
-
-def explain(path: str | PathLike[str]) -> Explanation:
-    """Reads ncu or nvprof output and applies the counter rules. Takes a metric's name in place of a file."""
-    file = Path(path)
-    if not _exists(file):
-        if metric := decode_metric_name(str(path)):
-            return Explanation(str(path), metric=metric)
-        nearest = nearest_metric_name(str(path))
-        hint = f" Did you mean {nearest}?" if nearest else ""
-        raise InputError(f"{path}: no such file, and not a metric name that cachesweep knows.{hint}")
-    return _explain_profile(str(path), read_profile(file))
-
-
-def _exists(file: Path) -> bool:
-    try:
-        return file.exists()
-    except OSError:
-        return True  # So that the reader reports what is wrong with it.
-
-
-def _explain_profile(source: str, profile: Profile) -> Explanation:
-    kernels = [ExplainedKernel(**vars(kernel), findings=apply_rules(kernel.metrics)) for kernel in profile.kernels]
-    measured: set[str] = set()
-    missing: set[str] = set()
-    for kernel in kernels:
-        for name in filterfalse(measured.__contains__, kernel.metrics):
-            (missing if kernel.metrics[name] is None else measured).add(name)
-    # ncu leaves some of its own fields, and sampled timelines, blank in any export.
-    unexpected = sorted(name for name in missing - measured if not (is_ncu_own(name) or _SAMPLED.search(name)))
-    collect = open_questions(measured, profile.tool) if measured else []
-    return Explanation(source, profile.tool, kernels, profile.errors, profile.units, unexpected, collect)
+from orchestrator.explain.explanation import Explanation, write_json
+from orchestrator.model.profile import Profile
 
 
 def track(explanation: Explanation, tracking_uri: str | None, output_dir: Path) -> str:
     """Records an explained file in MLflow, and returns the link to its run."""
-    from orchestrator.store.imports import Import, record_import  # Most calls never need its libraries.
+    from orchestrator.tracking.imports import Import, record_import  # Most calls never need its libraries.
 
     profile = Profile(list(explanation.kernels), explanation.errors, explanation.units, explanation.tool)
     findings = [finding for kernel in explanation.kernels for finding in kernel.findings]
     imported = Import(Path(explanation.source), profile, findings, partial(write_json, [explanation]))
     return record_import(imported, tracking_uri, output_dir)
-
-
-def write_json(explanations: list[Explanation], output: BinaryIO) -> None:
-    """One object for all the files. It goes out a kernel at a time, being many times their size."""
-    files = [each for each in explanations if each.metric is None]
-    lists: dict[str, Iterable[object]] = {
-        "kernels": ({"file": each.source, **vars(kernel)} for each in files for kernel in each.kernels),
-        "errors": ({"file": each.source, **vars(error)} for each in files for error in each.errors),
-        "files": (
-            {
-                "file": each.source,
-                **{key: getattr(each, key) for key in ("tool", "units", "missing", "collect")},
-            }
-            for each in files
-        ),
-        "names": (
-            {**vars(each.metric), "parts": [part._asdict() for part in each.metric.parts]}
-            for each in explanations
-            if each.metric
-        ),
-    }
-    for place, (key, items) in enumerate(lists.items()):
-        output.write(f'{"," if place else "{"}"{key}":['.encode())
-        for index, item in enumerate(items):
-            output.write((b",\n" if index else b"\n") + to_json(item, inf_nan_mode="null"))
-        output.write(b"]")
-    output.write(b"}\n")

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
 
-from orchestrator.cluster.fleet import open_fleet, resolve_kind
+from orchestrator.cluster.nodes import open_cluster, resolve_kind
 from orchestrator.config.compose import compose_sweep, shipped_counters
 from orchestrator.model.errors import InputError
 from orchestrator.model.hardware import Gpu, Link, Node
@@ -16,7 +16,7 @@ from orchestrator.model.work import Point
 from orchestrator.model.workload import KernelWorkload
 from orchestrator.planning.grid import count_points, refuse_past_limit
 from orchestrator.planning.planner import Plan, make_plan
-from orchestrator.store.tracking import resolve_uri
+from orchestrator.tracking.client import resolve_uri
 from orchestrator.worker.recording import Recording
 
 _MOST_CURVES_COMPILED = 16
@@ -28,7 +28,7 @@ def load_sweep(overrides: Sequence[str], config_dir: Path | None) -> tuple[Sweep
     refuse_past_limit(count_points(sweep))
     expected = (name for each in sweep.workloads.values() if isinstance(each, KernelWorkload) for name in each.expect)
     if own := {*sweep.counters, *sweep.peer_counters, *expected} - shipped_counters():
-        from orchestrator.profilers.chips import check_spelling
+        from orchestrator.measure.chips import check_spelling
 
         check_spelling(sorted(own))
     cluster = sweep.cluster
@@ -78,13 +78,13 @@ def preview(sweep: Sweep) -> tuple[list[Node], Plan]:
     if kind == "declared":
         nodes = declared_nodes(sweep.cluster)
     else:
-        with open_fleet(sweep, kind, will_run=False) as fleet:
-            nodes = fleet.require_nodes()
+        with open_cluster(sweep, kind, will_run=False) as cluster:
+            nodes = cluster.require_nodes()
     return nodes, plan_on(sweep, nodes)
 
 
 def declared_nodes(cluster: ClusterSettings) -> list[Node]:
-    from orchestrator.readers.topology import read_topology
+    from orchestrator.cluster.topology_matrix import read_topology
 
     if not cluster.topology or not cluster.gpu:
         raise InputError("cluster.topology: give a file saved with `nvidia-smi topo -m > topo.txt`.")

@@ -4,8 +4,8 @@ import json
 import math
 from dataclasses import asdict, dataclass
 
-from orchestrator.analysis.findings import findings_of
-from orchestrator.analysis.outliers import outliers
+from orchestrator.compare.outliers import outliers
+from orchestrator.findings.summary import findings_of
 from orchestrator.model.finding import Finding
 from orchestrator.model.record import Record
 from orchestrator.report.lines import lines_of, printable
@@ -14,15 +14,15 @@ from orchestrator.report.page import Contents, render_page
 from orchestrator.report.pairs import pair_maps
 from orchestrator.report.plots import draw_plots
 from orchestrator.report.summary import render_summary
-from orchestrator.report.tables import Table, short_table
+from orchestrator.report.tables import TextTable, short_table
 from orchestrator.store.folder import SweepFolder
-from orchestrator.store.run_contents import FINDINGS_FILE
+from orchestrator.tracking.run_contents import FINDINGS_FILE
 
 
 @dataclass(frozen=True)
 class Review:
     findings: list[Finding]
-    table: Table | None
+    table: TextTable | None
 
 
 def write_report(folder: SweepFolder, record: Record) -> Review:
@@ -44,7 +44,7 @@ def _findings_json(record: Record, findings: list[Finding]) -> str:
         asdict(each) | {"evidence": {name: float(n) if math.isfinite(n) else None for name, n in each.evidence.items()}}
         for each in findings
     ]
-    about = {"sweep": record.id, "source": record.source, "owed": record.owed}
+    about = {"sweep": record.id, "source": record.source, "owed": record.remaining}
     return json.dumps(about | {"findings": described}, indent=2) + "\n"
 
 

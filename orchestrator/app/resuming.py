@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from orchestrator.app.planning import load_sweep
-from orchestrator.app.running import Ending, Observer, courier_for, experiment_name, receipt_from, run_sweep
+from orchestrator.app.running import Ending, Observer, experiment_name, run_sweep, upload_from, uploader_for
 from orchestrator.model.errors import InputError
 from orchestrator.model.sweep import Sweep, TrackingSettings
-from orchestrator.store.courier import Receipt
 from orchestrator.store.folder import SweepFolder
 from orchestrator.store.history import History
 from orchestrator.store.secrets import HIDDEN, redacted
+from orchestrator.tracking.uploader import Upload
 
 
 def resume_sweep(folder: SweepFolder, overrides: Sequence[str], config_dir: Path | None, observer: Observer) -> Ending:
@@ -19,9 +19,9 @@ def resume_sweep(folder: SweepFolder, overrides: Sequence[str], config_dir: Path
         history = History.of(folder)
         stored = history.start.sweep
         tracking = _tracking(stored.tracking, overrides)
-        if history.owed == 0 and not config_dir and all(map(_is_about_tracking, overrides)):
-            receipt = Receipt.of(folder)
-            owes_mlflow = tracking.enabled and not (receipt and receipt.link)
+        if history.remaining == 0 and not config_dir and all(map(_is_about_tracking, overrides)):
+            upload = Upload.of(folder)
+            owes_mlflow = tracking.enabled and not (upload and upload.link)
             # Skipped points may have become possible, but finding out needs the cluster, and delivering does not.
             if overrides or owes_mlflow or not history.counts()["skipped"]:
                 return _deliver_only(folder, history, stored.model_copy(update={"tracking": tracking}), observer)
@@ -37,15 +37,15 @@ def resume_sweep(folder: SweepFolder, overrides: Sequence[str], config_dir: Path
 
 def _deliver_only(folder: SweepFolder, history: History, sweep: Sweep, observer: Observer) -> Ending:
     """Nothing is left to measure, so neither the cluster nor the config files are needed."""
-    with courier_for(sweep, folder.path.parent) as courier:
-        if courier:
-            courier.follow(folder, experiment_name(history.start.model_copy(update={"sweep": sweep})))
+    with uploader_for(sweep, folder.path.parent) as uploader:
+        if uploader:
+            uploader.follow(folder, experiment_name(history.start.model_copy(update={"sweep": sweep})))
         from orchestrator.app.report import write_report
         from orchestrator.store.results import read_record
 
         record = read_record(folder, refresh=True)
         review = write_report(folder, record)
-        return Ending(folder, record, review, receipt_from(courier, observer))
+        return Ending(folder, record, review, upload_from(uploader, observer))
 
 
 def _is_about_tracking(override: str) -> bool:

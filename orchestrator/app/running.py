@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Protocol
 from orchestrator.app.interrupts import uninterrupted
 from orchestrator.app.planning import plan_on, refuse_if_empty, refuse_if_narrower
 from orchestrator.app.recorder import Recorder
-from orchestrator.cluster.fleet import Fleet, open_fleet, resolve_kind
+from orchestrator.cluster.nodes import Cluster, open_cluster, resolve_kind
 from orchestrator.model.errors import InputError
 from orchestrator.model.hardware import Node, Site
 from orchestrator.model.journal import Start, now_ms
@@ -19,11 +19,11 @@ from orchestrator.model.work import Point, point_id
 from orchestrator.planning.planner import Span
 from orchestrator.planning.refine import footprints_around_steps
 from orchestrator.planning.scheduler import Scheduler
-from orchestrator.store.courier import Courier, Receipt
 from orchestrator.store.folder import SweepFolder
 from orchestrator.store.history import History
 from orchestrator.store.secrets import redacted
-from orchestrator.store.tracking import resolve_uri
+from orchestrator.tracking.client import resolve_uri
+from orchestrator.tracking.uploader import Upload, Uploader
 from orchestrator.worker.recording import Recording
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ class Ending:
     folder: SweepFolder
     record: "Record"
     review: "Review"
-    receipt: Receipt | None
+    upload: Upload | None
     interrupted: bool = False
 
 
@@ -59,9 +59,9 @@ def run_sweep(
     if kind == "declared":
         raise InputError("cluster=declared has no GPUs to run on. Use it with `cachesweep plan`.")
     with contextlib.ExitStack() as stack:
-        courier = stack.enter_context(courier_for(sweep, Path(sweep.output_dir)))
-        fleet = stack.enter_context(open_fleet(sweep, kind))
-        present = fleet.require_nodes()
+        uploader = stack.enter_context(uploader_for(sweep, Path(sweep.output_dir)))
+        cluster = stack.enter_context(open_cluster(sweep, kind))
+        present = cluster.require_nodes()
         source = present[0].source
         earlier = resumed[1].start if resumed else None
         if earlier and earlier.source != source:
@@ -85,35 +85,35 @@ def run_sweep(
             sweep=sweep,
             nodes=tuple(present),
         )
-        recorder = Recorder(folder, history, start, courier.nudge if courier else lambda: None)
+        recorder = Recorder(folder, history, start, uploader.nudge if uploader else lambda: None)
         stack.callback(recorder.close)
         folder.write(folder.config, redacted(config_yaml))
-        if courier:
-            courier.follow(folder, experiment_name(start))
+        if uploader:
+            uploader.follow(folder, experiment_name(start))
         observer.began(folder, present)
-        for node, why in fleet.absent.items():
+        for node, why in cluster.absent.items():
             observer.tell(f"Left out {node}. {why}")
         measuring = _Measuring(start, plan.spans, recorder, observer)
         interrupted = False
         try:
             recorder.skip(plan.skips)
-            measuring.run(fleet)
+            measuring.run(cluster)
         except KeyboardInterrupt:
             interrupted = True
         record = recorder.end(sum(len(span.footprints) for span in measuring.missing()))
         from orchestrator.app.report import write_report
 
         review = write_report(folder, record)
-        if courier:
-            courier.release()
-        fleet.close()  # Ray stops while MLflow gets the last files.
-        return Ending(folder, record, review, receipt_from(courier, observer), interrupted)
+        if uploader:
+            uploader.release()
+        cluster.close()  # Ray stops while MLflow gets the last files.
+        return Ending(folder, record, review, upload_from(uploader, observer), interrupted)
 
 
-def receipt_from(courier: Courier | None, observer: Observer) -> Receipt | None:
-    if courier and not courier.is_done_within(_QUIET_WAIT_S):
+def upload_from(uploader: Uploader | None, observer: Observer) -> Upload | None:
+    if uploader and not uploader.is_done_within(_QUIET_WAIT_S):
         observer.tell("The results are on disk, and MLflow is still taking them. After Ctrl-C it goes on by itself.")
-    return courier.wait() if courier else None
+    return uploader.wait() if uploader else None
 
 
 def experiment_name(start: Start) -> str:
@@ -122,16 +122,16 @@ def experiment_name(start: Start) -> str:
 
 
 @contextlib.contextmanager
-def courier_for(sweep: Sweep, output_dir: Path) -> Iterator[Courier | None]:
+def uploader_for(sweep: Sweep, output_dir: Path) -> Iterator[Uploader | None]:
     """Started first, so that MLflow is imported while Ray and CUDA start."""
     if not sweep.tracking.enabled:
         yield None
         return
-    courier = Courier(resolve_uri(sweep.tracking.uri, output_dir))
+    uploader = Uploader(resolve_uri(sweep.tracking.uri, output_dir))
     try:
-        yield courier
+        yield uploader
     finally:
-        courier.leave()
+        uploader.leave()
 
 
 def _with_absent_nodes(present: Sequence[Node], earlier: Sequence[Node]) -> list[Node]:
@@ -157,14 +157,14 @@ class _Measuring:
         """The plan's points that have not run, or else the footprints that would sharpen its curves."""
         return self._not_run(self._spans) or self._not_run(self._refinements() if self._start.sweep.refine else [])
 
-    def run(self, fleet: Fleet) -> None:
+    def run(self, cluster: Cluster) -> None:
         if not (spans := self.missing()):
             return
         self._observer.planned(sum(len(span.footprints) for span in spans))
-        present = {gpu.uuid: gpu for node in fleet.nodes for gpu in node.gpus}
+        present = {gpu.uuid: gpu for node in cluster.nodes for gpu in node.gpus}
         first = next((site.gpu for site in spans[0].sites if site.gpu.uuid in present), next(iter(present.values())))
         with uninterrupted():  # An interrupt that lands inside Ray's start can be lost.
-            members = fleet.start(first, counting=any(span.curve.profiler != "none" for span in spans))
+            members = cluster.start(first, counting=any(span.curve.profiler != "none" for span in spans))
         from orchestrator.cluster.dispatch import Dispatcher
 
         dispatcher = Dispatcher(self._start.sweep, members, self._start.cwd, self._observer.tell)

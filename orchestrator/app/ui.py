@@ -13,10 +13,10 @@ from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 
 from orchestrator.model.errors import CachesweepError, InputError
-from orchestrator.store.courier import Receipt
 from orchestrator.store.folder import SweepFolder
 from orchestrator.store.secrets import HIDDEN
-from orchestrator.store.tracking import QUIET, is_server, resolve_uri, run_link, sqlite_path
+from orchestrator.tracking.client import QUIET, is_server, resolve_uri, run_link, sqlite_path
+from orchestrator.tracking.uploader import Upload
 
 _HOST, _USUAL_PORT = "127.0.0.1", 5000
 _START_TIMEOUT_S = 120
@@ -24,8 +24,8 @@ _START_TIMEOUT_S = 120
 
 def serve_ui(output_dir: Path, port: int | None, announce: Callable[[str, bool], None]) -> None:
     """Calls announce(link, whether we serve it), then serves until interrupted."""
-    receipts = (Receipt.of(folder) for folder in reversed(SweepFolder.all_in(output_dir)))
-    latest = next((receipt for receipt in receipts if receipt and receipt.link), None)
+    receipts = (Upload.of(folder) for folder in reversed(SweepFolder.all_in(output_dir)))
+    latest = next((upload for upload in receipts if upload and upload.link), None)
     if not latest or not latest.link:
         raise InputError(f"No sweep in {output_dir} has reached MLflow. Run one, or give its folder: output_dir=PATH.")
     if is_server(latest.uri):

@@ -3,7 +3,7 @@
 import argparse
 import math
 
-from orchestrator.analysis.shifts import DEFAULT_THRESHOLD_PCT
+from orchestrator.compare.shifts import DEFAULT_THRESHOLD_PCT
 from orchestrator.model.errors import InputError
 
 
@@ -24,8 +24,8 @@ def main(args: argparse.Namespace) -> int:
     if not 0 <= args.threshold < math.inf:
         raise InputError(f"--threshold: {args.threshold:g} is not a percentage of 0 or more.")
     from orchestrator.app.compare import as_json, compare_sweeps
-    from orchestrator.report.comparison import show_comparison
-    from orchestrator.report.console import plain_console
+    from orchestrator.terminal.comparison import show_comparison
+    from orchestrator.terminal.console import plain_console
 
     comparison = compare_sweeps(args.baseline, args.candidate, args.threshold)
     if args.json:

@@ -8,7 +8,7 @@ add_arguments = add_config_arguments
 def main(args: argparse.Namespace) -> int:
     from orchestrator.app.doctor import diagnose
     from orchestrator.app.planning import load_sweep
-    from orchestrator.report.doctor import print_diagnoses
+    from orchestrator.terminal.doctor import print_diagnoses
 
     found = diagnose(load_sweep(args.overrides, args.config_dir)[0])
     print_diagnoses(found)

@@ -4,11 +4,12 @@ import argparse
 import sys
 from pathlib import Path
 
-from orchestrator.app.explain import Explanation, explain, track, write_json
+from orchestrator.app.explain import track
+from orchestrator.explain.explanation import Explanation, explain, write_json
 from orchestrator.model.errors import InputError
-from orchestrator.report.console import plain_console
-from orchestrator.report.explanation import show_explanation
 from orchestrator.store.folder import DEFAULT_OUTPUT_DIR
+from orchestrator.terminal.console import plain_console
+from orchestrator.terminal.explanation import show_explanation
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -10,7 +10,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> int:
     from orchestrator.app.planning import load_sweep, preview
-    from orchestrator.report.plan import print_plan, print_plan_as_json
+    from orchestrator.terminal.plan import print_plan, print_plan_as_json
 
     sweep, _ = load_sweep(args.overrides, args.config_dir)
     nodes, plan = preview(sweep)

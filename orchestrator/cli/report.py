@@ -11,12 +11,12 @@ def main(args: argparse.Namespace) -> int:
     folder = SweepFolder.find(args.sweep)
 
     from orchestrator.app.report import write_report
-    from orchestrator.report.ending import print_ending
     from orchestrator.store.results import read_record
+    from orchestrator.terminal.ending import print_ending
 
     with folder.exclusively():
         record = read_record(folder, refresh=True)
         review = write_report(folder, record)
     # No link to MLflow, which still has the earlier report.
-    print_ending(folder, record, review.findings, review.table, receipt=None)
+    print_ending(folder, record, review.findings, review.table, upload=None)
     return 0

@@ -30,13 +30,13 @@ def main(args: argparse.Namespace) -> int:
 
 
 def watch(work: "Callable[[Observer], Ending]", path_file: Path | None = None) -> int:
-    from orchestrator.report.progress import ProgressView
+    from orchestrator.terminal.progress import ProgressView
 
     with ProgressView(path_file) as view:
         ending = work(view)
-    from orchestrator.report.ending import print_ending
+    from orchestrator.terminal.ending import print_ending
 
-    print_ending(ending.folder, ending.record, ending.review.findings, ending.review.table, ending.receipt)
+    print_ending(ending.folder, ending.record, ending.review.findings, ending.review.table, ending.upload)
     if ending.interrupted:
         return INTERRUPTED
-    return int(bool(ending.record.owed) or (ending.record.results["status"] == "failed").any())
+    return int(bool(ending.record.remaining) or (ending.record.results["status"] == "failed").any())

@@ -45,12 +45,12 @@ def _start_agent(ray_node: str, gpus: int, worker_module: str, env: dict[str, st
     return actor.options(num_gpus=gpus, max_concurrency=_THREADS_AN_AGENT, **_on(ray_node)).remote(worker_module, env)
 
 
-def enlist_this_machine(node: Node, scout: Worker, gpu: Gpu, worker_module: str, env: dict[str, str]) -> Member:
-    """`scout` described the node and is getting `gpu` ready; the agent takes it over."""
+def enlist_this_machine(node: Node, first_worker: Worker, gpu: Gpu, worker_module: str, env: dict[str, str]) -> Member:
+    """`first_worker` described the node and is getting `gpu` ready; the agent takes it over."""
     ray_node = ray.get_runtime_context().get_node_id()
     agent = _start_agent(ray_node, 0, worker_module, env)
-    ray.get(agent.adopt.remote(gpu.uuid, scout.handover()), timeout=START_TIMEOUT_S)
-    scout.let_go()
+    ray.get(agent.adopt.remote(gpu.uuid, first_worker.handover()), timeout=START_TIMEOUT_S)
+    first_worker.let_go()
     return Member(node, ray_node, 0, worker_module, env, agent)
 
 

@@ -8,6 +8,7 @@ import yaml
 from hydra import compose, initialize_config_dir
 from omegaconf import ListConfig, OmegaConf
 
+from orchestrator import experiments
 from orchestrator.config.files import ConfigFiles, load_mapping, reading, validated
 from orchestrator.config.grid import as_list, build_grid
 from orchestrator.config.overrides import GROUPS, Overrides, parse_overrides
@@ -17,7 +18,6 @@ from orchestrator.model.errors import InputError, unknown_value
 from orchestrator.model.sweep import (
     ClusterSettings,
     ProfilerSettings,
-    Question,
     Sweep,
     TimingSettings,
     TrackingSettings,
@@ -32,7 +32,7 @@ class _Root(Frozen):
     """The keys of conf/config.yaml."""
 
     name: str | int | None
-    questions: tuple[Question, ...]
+    questions: tuple[str, ...]
     grid: dict[str, Any]
     refine: bool
     counters: Any
@@ -50,6 +50,9 @@ def compose_sweep(overrides: Sequence[str], config_dir: Path | None = None) -> t
     parsed, files = parse_overrides(overrides), ConfigFiles(config_dir)
     config, own_workloads = _compose(parsed, files)
     root = validated(_Root, config)
+    for question in root.questions:
+        if question not in experiments.names():
+            raise unknown_value("questions", question, experiments.names())
 
     workloads = _workloads(root.grid.get("workload") or [], files)
     given = {axis for axis in root.grid if f"grid.{axis}" in parsed.values}

@@ -20,7 +20,6 @@ from orchestrator.gpu.health import Health, handles_of, optional
 from orchestrator.gpu.memory import numa_cpus
 from orchestrator.model.errors import InputError
 from orchestrator.model.hardware import Gpu, Link, Node
-from orchestrator.profilers import cupti_api
 
 _LEAST_CUDA = 13000
 _PCIE_PATHS = {
@@ -45,7 +44,6 @@ def discover() -> Node:
         "cuda": f"{cuda // 1000}.{cuda % 1000 // 10}",
         "cuda-bindings": version("cuda-bindings"),
         "nvrtc": nvrtc_version(),
-        "cupti": str(cupti_api.version()),
     }
     return Node(
         name=socket.gethostname(),

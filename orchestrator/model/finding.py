@@ -5,13 +5,13 @@ from typing import Literal
 
 # `problem`: the numbers cannot be trusted. `note`: they are right but easy to misread.
 # `answer` and `inconclusive`: what the evidence does or does not settle.
-Level = Literal["problem", "note", "answer", "inconclusive"]
+Severity = Literal["problem", "note", "answer", "inconclusive"]
 
 
 @dataclass(frozen=True)
 class Finding:
     rule: str
-    level: Level
+    level: Severity
     summary: str  # One sentence that quotes its numbers.
     detail: str = ""  # The cause, or what the numbers mean.
     fix: str = ""

@@ -18,5 +18,5 @@ class Record:
     sweep: Sweep
     nodes: tuple[Node, ...]
     started_ms: int
-    owed: int | None  # None where the sweep was cut off before it could count.
+    remaining: int | None  # None where the sweep was cut off before it could count.
     results: "pd.DataFrame"  # results.parquet

@@ -1,6 +1,8 @@
 """The columns of results.parquet that every sweep has. Parameters and counters add their own."""
 
-Row = dict[str, bool | int | float | str | None]
+from typing import Any
+
+Row = dict[str, Any]  # Missing is None. Parameters and counters may be absent as well.
 
 AXIS_COLUMNS: dict[str, type] = {
     "workload": str,

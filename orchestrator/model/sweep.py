@@ -10,15 +10,6 @@ from orchestrator.model.workload import Workload
 MOST_POINTS = 1_000_000
 # Every other axis is a workload's parameter.
 COMMON_AXES = ("workload", "topology", "aperture", "cache_control", "host_numa", "profiler", "footprint")
-Question = Literal[
-    "hierarchy",
-    "peer_caching",
-    "sysmem_caching",
-    "store_hits",
-    "load_paths",
-    "counter_consistency",
-    "profiler_audit",
-]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 
@@ -48,7 +39,7 @@ class ClusterSettings(Frozen):
     kind: Literal["auto", "local", "ray", "recorded", "declared"]
     address: str | None = None
     node_timeout_s: Positive = 20
-    worker: str = "orchestrator.gpu.worker"
+    worker: str = "orchestrator.measure.backend"
     topology: str | None = None
     nodes: Annotated[int, Field(ge=1, le=10_000)] = 1
     gpu: DeclaredGpu | None = None
@@ -68,7 +59,7 @@ class Grid(Frozen):
 
 class Sweep(Frozen):
     name: str
-    questions: tuple[Question, ...]
+    questions: tuple[str, ...]
     grid: Grid
     refine: bool
     workloads: dict[str, Workload]

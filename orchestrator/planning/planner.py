@@ -10,6 +10,7 @@ from orchestrator.model.hardware import Node, Site
 from orchestrator.model.sweep import Sweep
 from orchestrator.model.work import Curve, Point
 from orchestrator.model.workload import KernelWorkload, Workload
+from orchestrator.planning.free_memory import Demand, FreeMemory, demand_of, names_in_demand
 from orchestrator.planning.grid import (
     Setting,
     count_points,
@@ -20,7 +21,6 @@ from orchestrator.planning.grid import (
     topology_of,
 )
 from orchestrator.planning.placement import Placement, placements
-from orchestrator.planning.room import Demand, Room, demand_of, names_in_demand
 
 Unavailable = Callable[[Point], str | None]
 
@@ -63,7 +63,7 @@ def make_plan(sweep: Sweep, nodes: Sequence[Node], unavailable: Unavailable | No
 class _Planner:
     def __init__(self, sweep: Sweep, nodes: Sequence[Node], unavailable: Unavailable | None) -> None:
         self._sweep, self._nodes, self._unavailable = sweep, nodes, unavailable
-        self._room = Room(nodes)
+        self._free_memory = FreeMemory(nodes)
         self._deciding = {name: names_in_demand(workload) for name, workload in sweep.workloads.items()}
         self._placements: dict[tuple[Scalar, bool, Scalar | None], list[Placement]] = {}
         self._demands: dict[tuple[object, ...], Demand | str] = {}
@@ -150,7 +150,7 @@ class _Planner:
             if like_gpu not in self._demands:
                 self._demands[like_gpu] = demand_of(workload, point.evaluator(workload, gpu))
             demand = self._demands[like_gpu]
-            self._verdicts[key] = demand if isinstance(demand, str) else self._room.sites_for(placement, demand)
+            self._verdicts[key] = demand if isinstance(demand, str) else self._free_memory.sites_for(placement, demand)
         verdict = self._verdicts[key]
         return verdict if isinstance(verdict, str) or not self._unavailable else self._unavailable(point) or verdict
 

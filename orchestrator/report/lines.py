@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from orchestrator.analysis.readings import as_dicts
+from orchestrator import experiments
+from orchestrator.analysis.selection import as_dicts
 from orchestrator.model.hardware import site_label
 from orchestrator.model.record import Record
 from orchestrator.model.sweep import Sweep
@@ -103,8 +104,9 @@ def shortened(text: str, width: int) -> str:
 
 
 def _x_axis(sweep: Sweep, rows: pd.DataFrame) -> str | None:
-    if rows["footprint"].nunique() > 1:
-        return "footprint"
+    for axis in (*(experiments.named(question).X_AXIS for question in sweep.questions), "footprint"):
+        if axis in rows and rows[axis].nunique() > 1:
+            return axis
     counts = {axis: rows[axis].nunique() for axis in varied_axes(sweep) if rows[axis].dtype.kind in "if"}
     return max((axis for axis in counts if counts[axis] > 1), key=counts.__getitem__, default=None)
 

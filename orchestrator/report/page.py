@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from markupsafe import Markup
 
 from orchestrator import __version__
-from orchestrator.analysis.outliers import Outlier
+from orchestrator.compare.outliers import Outlier
 from orchestrator.model.commands import command_for_sweep
 from orchestrator.model.finding import Finding
 from orchestrator.model.hardware import site_label
@@ -19,7 +19,7 @@ from orchestrator.report.lines import Lines, axis_label, evenly, place_of, recor
 from orchestrator.report.marks import Marks
 from orchestrator.report.page_data import page_data
 from orchestrator.report.pairs import PairMap
-from orchestrator.report.progress import describe_hardware, recorded_notice
+from orchestrator.report.provenance import describe_hardware, recorded_notice
 from orchestrator.report.quantities import QUANTITIES, format_number
 from orchestrator.report.tables import Levels, level_tables
 from orchestrator.report.templating import FOLDER, TEMPLATES
@@ -63,7 +63,7 @@ def render_page(contents: Contents, resume_command: str) -> str:
         hardware=describe_hardware(record.nodes),
         recorded=recorded_notice(record.nodes) if record.source == "recorded" else "",
         tally=tally(record.results),
-        unfinished=unfinished_notice(record.owed),
+        unfinished=unfinished_notice(record.remaining),
         resume_command=resume_command,
         command=command_for_sweep(record.sweep),
         shown_rows=len(shown.rows),

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from orchestrator.model.finding import Finding
 from orchestrator.model.record import Record
 from orchestrator.report.lines import printable
-from orchestrator.report.progress import describe_hardware, recorded_notice
-from orchestrator.report.tables import Table
+from orchestrator.report.provenance import describe_hardware, recorded_notice
+from orchestrator.report.tables import TextTable
 from orchestrator.report.troubles import tally, unfinished_notice
 
 _MOST_FINDINGS = 10
@@ -16,8 +16,8 @@ _LONGEST_TEXT = 600
 _ACTIVE = re.compile(r"[&<>*`\[\]\\|~#@$]|(?<![^\W_])_|_(?![^\W_])|:(?=\S)|(?<=www)\.|^[-+=]", re.IGNORECASE)
 
 
-def render_summary(record: Record, findings: Sequence[Finding], table: Table | None) -> str:
-    flags = ["RECORDED, not measured here."] * (record.source == "recorded") + [unfinished_notice(record.owed)]
+def render_summary(record: Record, findings: Sequence[Finding], table: TextTable | None) -> str:
+    flags = ["RECORDED, not measured here."] * (record.source == "recorded") + [unfinished_notice(record.remaining)]
     verdict = findings[0].summary if findings else tally(record.results)
     blocks = [" ".join([*(f"**{flag}**" for flag in flags if flag), _escaped(verdict)])]
     blocks.append(_escaped(f"{tally(record.results)} {describe_hardware(record.nodes)}."))

@@ -5,18 +5,18 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from orchestrator.analysis.levels import Level
+from orchestrator.analysis.levels import CacheLevel
 from orchestrator.model.sizes import format_size
 from orchestrator.report.lines import LINE, Lines, evenly
 from orchestrator.report.quantities import BANDWIDTH, LATENCY, LATENCY_NS, MISSING, format_x, headlines, speeds
 
-Levels = Mapping[str, Sequence[Level]]
+Levels = Mapping[str, Sequence[CacheLevel]]
 _MOST_ROWS = 10
 _MOST_X_COLUMNS = 4
 
 
 @dataclass(frozen=True)
-class Table:
+class TextTable:
     """The first column is text, and the others are numbers."""
 
     header: list[str]
@@ -24,26 +24,26 @@ class Table:
     left_out: str = ""
 
 
-def short_table(lines: Lines, levels: Levels) -> Table | None:
+def short_table(lines: Lines, levels: Levels) -> TextTable | None:
     if lines.rows.empty:
         return None
     if tables := level_tables(levels):
         others = f"Other GPU models: {len(tables) - 1} in the report." if len(tables) > 1 else ""
-        return Table(tables[0].header, tables[0].rows, others)
+        return TextTable(tables[0].header, tables[0].rows, others)
     if lines.x is None or lines.x == "launch" or lines.count == 1 or len(lines.rows) <= _MOST_ROWS:
         return _row_a_point(lines)
     return _row_a_line(lines, lines.x)
 
 
-def level_tables(levels: Levels) -> list[Table]:
+def level_tables(levels: Levels) -> list[TextTable]:
     return [
-        Table([model, "Ends at", "Latency", "", "Bandwidth"], [_level_row(level) for level in found])
+        TextTable([model, "Ends at", "Latency", "", "Bandwidth"], [_level_row(level) for level in found])
         for model, found in levels.items()
         if found
     ]
 
 
-def _level_row(level: Level) -> list[str]:
+def _level_row(level: CacheLevel) -> list[str]:
     return [
         level.name,
         format_size(level.end_bytes) if level.end_bytes else MISSING,
@@ -53,7 +53,7 @@ def _level_row(level: Level) -> list[str]:
     ]
 
 
-def _row_a_point(lines: Lines) -> Table:
+def _row_a_point(lines: Lines) -> TextTable:
     shown = lines.rows.iloc[evenly(len(lines.rows), _MOST_ROWS)]
     quantities, x = headlines(shown), [lines.x] if lines.x else []
     rows = [
@@ -64,10 +64,12 @@ def _row_a_point(lines: Lines) -> Table:
         ]
         for _, row in shown.iterrows()
     ]
-    return Table(["", *x, *(each.title for each in quantities)], rows, _left_out(len(rows), len(lines.rows), "rows"))
+    return TextTable(
+        ["", *x, *(each.title for each in quantities)], rows, _left_out(len(rows), len(lines.rows), "rows")
+    )
 
 
-def _row_a_line(lines: Lines, x: str) -> Table:
+def _row_a_line(lines: Lines, x: str) -> TextTable:
     shown = lines.having(x).at_most(_MOST_ROWS)
     # Refinement gives each curve footprints of its own, which would leave the others' cells empty.
     sharing = shown.rows.groupby(x)[LINE].nunique()
@@ -75,7 +77,7 @@ def _row_a_line(lines: Lines, x: str) -> Table:
     columns = common[evenly(len(common), _MOST_X_COLUMNS)]
     rows = [[label, *_cells(points, x, columns)] for label, points in shown.each()]
     header = ["" if x == "footprint" else x, *(format_x(x, value) for value in columns)]
-    return Table(header, rows, _left_out(len(rows), lines.count, "curves"))
+    return TextTable(header, rows, _left_out(len(rows), lines.count, "curves"))
 
 
 def _cells(points: pd.DataFrame, x: str, columns: "pd.Index[int]") -> list[str]:

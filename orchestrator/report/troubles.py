@@ -46,7 +46,7 @@ def tally(results: pd.DataFrame) -> str:
     return f"{counted(len(statuses), 'point')}: {parts}."
 
 
-def unfinished_notice(owed: int | None) -> str:
-    if owed is None:
+def unfinished_notice(remaining: int | None) -> str:
+    if remaining is None:
         return "Unfinished: this sweep was cut off, or is still running."
-    return f"Unfinished: {counted(owed, 'point')} still to run." if owed else ""
+    return f"Unfinished: {counted(remaining, 'point')} still to run." if remaining else ""

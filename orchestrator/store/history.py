@@ -15,7 +15,7 @@ from orchestrator.store.journal import read_journal
 class History:
     starts: list[Start] = field(default_factory=list)
     statuses: dict[str, Status] = field(default_factory=dict)  # By point id.
-    owed: int | None = None
+    remaining: int | None = None
     size: int = 0
 
     @classmethod
@@ -32,12 +32,12 @@ class History:
         self.size = size
         if isinstance(line, Start):
             self.starts.append(line)
-            self.owed = None
+            self.remaining = None
             self.statuses = {point: status for point, status in self.statuses.items() if status != "skipped"}
         elif isinstance(line, Entry):
             self.statuses.update((outcome.point, outcome.status) for outcome in line.outcomes)
         else:
-            self.owed = line.owed
+            self.remaining = line.owed
 
     @property
     def start(self) -> Start:

@@ -25,12 +25,12 @@ def table_from_journal(folder: SweepFolder, start: Start) -> ResultsTable:
 
 
 def write_results(folder: SweepFolder, history: History, table: pa.Table) -> Record:
-    about = {"version": __version__, "journal_bytes": history.size, "owed": history.owed}
+    about = {"version": __version__, "journal_bytes": history.size, "owed": history.remaining}
     metadata = json.dumps(about | {"start": history.start.model_dump(mode="json")})
     sink = pa.BufferOutputStream()
     pq.write_table(table.replace_schema_metadata({_KEY: metadata}), sink, compression="zstd")
     folder.write(folder.results, memoryview(sink.getvalue()))
-    return _record(history.start, history.owed, table)
+    return _record(history.start, history.remaining, table)
 
 
 def read_record(folder: SweepFolder, refresh: bool = False) -> Record:
@@ -45,10 +45,10 @@ def read_record(folder: SweepFolder, refresh: bool = False) -> Record:
         pass
     history = History.of(folder)
     table = table_from_journal(folder, history.start).table()
-    return write_results(folder, history, table) if refresh else _record(history.start, history.owed, table)
+    return write_results(folder, history, table) if refresh else _record(history.start, history.remaining, table)
 
 
-def _record(start: Start, owed: int | None, table: pa.Table) -> Record:
+def _record(start: Start, remaining: int | None, table: pa.Table) -> Record:
     # Nullable, so that a missing footprint or GPU does not turn its column into floats.
     frame = table.to_pandas(types_mapper={pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}.get)
-    return Record(start.id, start.source, start.sweep, start.nodes, start.at_ms, owed, frame)
+    return Record(start.id, start.source, start.sweep, start.nodes, start.at_ms, remaining, frame)

@@ -37,11 +37,11 @@ def counter_cost(scratch: Path) -> None:
     """Inside the worker: the flush, the priming launch, every pass and the decoding."""
     from peer_nsight import trials_for
 
-    from orchestrator.gpu.counting import Counting
+    from orchestrator.measure.counting import Counting
 
     for control in ("none", "all"):
         job, trials = trials_for([*grid(1000), f"grid.cache_control={control}"])
-        counting, seconds = Counting(trials[0].bench), []
+        counting, seconds = Counting(trials[0].workspace), []
         for some in (trials[:1], trials[::10], trials):
             start = time.perf_counter()
             counting.count(job, some, lambda _: None)

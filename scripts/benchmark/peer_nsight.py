@@ -3,11 +3,11 @@
 import sys
 
 from orchestrator.config.compose import compose_sweep
-from orchestrator.gpu.bench import Bench
 from orchestrator.gpu.discover import discover
-from orchestrator.gpu.trial import Trial
+from orchestrator.gpu.workspace import Workspace
 from orchestrator.model.work import Job
 from orchestrator.model.workload import KernelWorkload
+from orchestrator.operations.launches import Trial
 from orchestrator.planning.planner import make_plan
 
 
@@ -19,9 +19,9 @@ def job_for(overrides: list[str]) -> Job:
 
 
 def trials_of(job: Job) -> list[Trial]:
-    bench, workload = Bench(job.site.gpu.uuid), job.workloads["read"]
+    workspace, workload = Workspace(job.site.gpu.uuid), job.workloads["read"]
     assert isinstance(workload, KernelWorkload)
-    return [Trial(bench, job.site.gpu, workload, point) for point in job.points]
+    return [Trial(workspace, job.site.gpu, workload, point) for point in job.points]
 
 
 def trials_for(overrides: list[str]) -> tuple[Job, list[Trial]]:

@@ -1,6 +1,6 @@
 import pytest
 
-from orchestrator.analysis.rules import apply_rules
+from orchestrator.explain.rules import apply_rules
 
 TEX = "lts__t_sectors_srcunit_tex"
 L1_MISSES = "l1tex__t_sectors_pipe_lsu_mem_global_op_ld_lookup_miss.sum"

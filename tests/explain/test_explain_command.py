@@ -3,10 +3,10 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator.app.explain import explain
 from orchestrator.cli.main import dispatch
-from orchestrator.store import tracking
-from orchestrator.store.imports import EXPERIMENT
+from orchestrator.explain.explanation import explain
+from orchestrator.tracking import client as tracking
+from orchestrator.tracking.imports import EXPERIMENT
 
 DATA = Path(__file__).parents[1] / "data"
 TEX = "lts__t_sectors_srcunit_tex"

@@ -50,7 +50,7 @@ def test_a_sweep_killed_inside_ncu_leaves_nothing_running_and_resumes(cluster, t
     grid = [*ONE_CURVE, "profiler=cupti,ncu", "grid.footprint=1MiB..8MiB", "counters=[dram__bytes_read.sum]"]
     driver = start("run", *cluster.overrides, *grid, cwd=tmp_path, env=cluster.env)
     folder = wait_for_entries(tmp_path)
-    wait_for(lambda: len(marked_processes(cluster.mark, "orchestrator.gpu.replay")) > 1, "ncu and its program")
+    wait_for(lambda: len(marked_processes(cluster.mark, "orchestrator.measure.replay")) > 1, "ncu and its program")
     driver.kill()
     finish(driver)
     wait_for(lambda: not marked_processes(cluster.mark, "orchestrator."), "our processes to end", 30)

@@ -1,0 +1,117 @@
+"""A record's rows as plain dicts, and the ways that analysis picks among them.
+
+A sweep may hold thousands of short curves, and a pandas operation on each would take seconds.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any, TypeVar
+
+import pandas as pd
+
+from orchestrator.model.hardware import MOST_L1_BYTES, Gpu
+from orchestrator.model.record import Record
+from orchestrator.model.rows import Row
+from orchestrator.model.topology import FLOATING_WORDS
+
+Place = tuple[str, int, int | None]  # A node, a GPU and its peer.
+Item = TypeVar("Item")
+Key = TypeVar("Key", bound=Hashable)
+
+L1_LOADS = ("ca", "nc")
+PAST_L1_LOADS = ("cg", "volatile")
+
+
+def rows_in(record: Record) -> list[Row]:
+    return as_dicts(record.results)
+
+
+def as_dicts(rows: pd.DataFrame) -> list[Row]:
+    """With None for every kind of missing value."""
+    names = list(rows.columns)
+    missing: Any = None  # pandas takes None here, but its type stubs do not.
+    columns = [column.to_numpy(dtype=object, na_value=missing).tolist() for _, column in rows.items()]
+    return [dict(zip(names, values, strict=True)) for values in zip(*columns, strict=True)]
+
+
+def ok_rows(record: Record) -> list[Row]:
+    return where(rows_in(record), status="ok")
+
+
+def where(rows: Iterable[Row], **wanted: object) -> list[Row]:
+    """Rows with each wanted value, or with any value of a tuple."""
+    kept = list(rows)
+    for column, value in wanted.items():
+        values = value if isinstance(value, tuple) else (value,)
+        kept = [row for row in kept if row.get(column) in values]
+    return kept
+
+
+def grouped(rows: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+    groups = defaultdict(list)
+    for row in rows:
+        groups[key(row)].append(row)
+    return dict(groups)
+
+
+def typical(rows: Iterable[Row], column: str) -> Row | None:
+    """Of the rows that have `column`, the median one at the largest footprint, where start-up weighs least."""
+    having = [row for row in rows if row.get(column) is not None]
+    largest = max((row["footprint"] or 0 for row in having), default=0)
+    alike = sorted((row for row in having if (row["footprint"] or 0) == largest), key=lambda row: row[column])
+    return alike[len(alike) // 2] if alike else None
+
+
+def dense(rows: Iterable[Row], workload: str, **wanted: object) -> list[Row]:
+    """`read` or `write` over every element. A user's workload of that name counts if it has the same parameters."""
+    needed = ("footprint", "loops", "load", "eviction") if workload == "read" else ("footprint", "loops")
+    return [row for row in where(rows, workload=workload, stride=1, **wanted) if all(values_of(row, needed))]
+
+
+def plain_reads(rows: Iterable[Row], **wanted: object) -> list[Row]:
+    """Warm reads of every element, with no eviction policy."""
+    return dense(rows, "read", cache_control="none", eviction="normal", **wanted)
+
+
+def load_latencies(rows: Iterable[Row], **wanted: object) -> list[Row]:
+    """Warm rows of any workload that times its own loads."""
+    timed = (row for row in rows if row["latency_cycles"] and row["footprint"] and row.get("access") != "atomic")
+    return where(timed, cache_control="none", **wanted)
+
+
+def up_to(rows: Iterable[Row], size: float) -> list[Row]:
+    return [row for row in rows if row["footprint"] and row["footprint"] <= size]
+
+
+def past_every_cache(rows: Iterable[Row], gpu: Gpu) -> list[Row]:
+    size = 2 * max(gpu.l2_bytes, gpu.sms * l1_bytes(gpu))
+    return [row for row in rows if row["footprint"] and row["footprint"] >= size]
+
+
+def well_inside_l2(rows: Iterable[Row], gpu: Gpu) -> list[Row]:
+    """An L2 of two halves may keep a copy in each, and starts to evict before a half is full."""
+    return up_to(rows, gpu.l2_bytes / 4)
+
+
+def l1_bytes(gpu: Gpu) -> int:
+    """Roughly, for one SM: the driver gives only the part of L1 that can be shared memory."""
+    return gpu.shared_bytes_per_sm or MOST_L1_BYTES
+
+
+def gpus_by_model(record: Record) -> dict[str, Gpu]:
+    return {gpu.model: gpu for node in record.nodes for gpu in node.gpus}
+
+
+def setting_axes(record: Record) -> tuple[str, ...]:
+    """The axes that change what is timed. The profiler does not, since times come from unprofiled launches."""
+    parameters = {name: None for workload in record.sweep.workloads.values() for name in workload.parameters}
+    return ("workload", "aperture", "cache_control", "host_numa", *parameters)
+
+
+def values_of(row: Row, columns: Sequence[str]) -> tuple[Any, ...]:
+    return tuple(map(row.get, columns))
+
+
+def place_of(row: Row) -> Place | None:
+    """Only where the topology asked for that very one."""
+    return None if row["topology"] in FLOATING_WORDS else (row["node"], row["gpu"], row["peer_gpu"])

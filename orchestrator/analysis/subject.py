@@ -1,0 +1,42 @@
+"""What a question is asked about, and what its answers have in common."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from orchestrator.model.finding import Finding
+from orchestrator.model.hardware import Gpu
+from orchestrator.model.record import Record
+from orchestrator.model.rows import Row
+
+L1_MISSES = "l1tex__t_sectors_pipe_lsu_mem_global_op_ld_lookup_miss.sum"
+L2_SECTORS = "lts__t_sectors_srcunit_tex.sum"
+L2_HITS = "lts__t_sectors_srcunit_tex_lookup_hit.sum"
+L2_MISSES = "lts__t_sectors_srcunit_tex_lookup_miss.sum"
+L2_READS = "lts__t_sectors_srcunit_tex_op_read.sum"
+L2_WRITES = "lts__t_sectors_srcunit_tex_op_write.sum"
+DRAM_READ_BYTES = "dram__bytes_read.sum"
+DRAM_WRITE_BYTES = "dram__bytes_write.sum"
+
+
+@dataclass(frozen=True)
+class Subject:
+    record: Record
+    gpu: Gpu
+    rows: Sequence[Row]  # Those that are ok, of one GPU model and, for peer memory, one kind of link.
+
+    @property
+    def sound_rows(self) -> list[Row]:
+        return [row for row in self.rows if not is_warm_replay(row)]
+
+
+def is_warm_replay(row: Row) -> bool:
+    """Kernel replay runs the first pass cold and the others warm, so its counters describe no one launch."""
+    return bool(row["profiler"] == "ncu_kernel_replay" and row["cache_control"] == "none")
+
+
+def inconclusive(rule: str, why: str, add: str, detail: str = "") -> Finding:
+    return Finding(rule, "inconclusive", f"Inconclusive: {why}.", detail, f"Run it with {add}.")
+
+
+def known(**numbers: float | None) -> dict[str, float]:
+    return {name: number for name, number in numbers.items() if number is not None}

@@ -1,0 +1,1 @@
+"""Differences beyond noise: between two sweeps, and between like GPUs in one."""

@@ -1,0 +1,53 @@
+"""GPUs and pairs that stand out from their like."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from orchestrator.analysis.selection import grouped, ok_rows, place_of, setting_axes, values_of
+from orchestrator.analysis.wording import label_of
+from orchestrator.compare.series import series_of, with_programs_summed
+from orchestrator.compare.shifts import shifts_between
+from orchestrator.model.record import Record
+from orchestrator.model.rows import Row
+
+# Of two that differ, neither is the odd one.
+_LEAST_ALIKE = 3
+
+
+@dataclass(frozen=True)
+class Outlier:
+    node: str
+    gpu: int
+    peer_gpu: int | None
+    gpu_model: str
+    curve: str  # Its label.
+    metric: str  # The column: latency_ns, bandwidth_gbps or time_ns.
+    value: float
+    typical: float  # The median of its like, at the same footprint.
+    difference_pct: float
+
+
+def outliers(record: Record) -> list[Outlier]:
+    """At most one for each place and curve, the largest difference first."""
+    return outliers_in(ok_rows(record), record)
+
+
+def outliers_in(rows: Sequence[Row], record: Record) -> list[Outlier]:
+    axes = (*setting_axes(record), "kernel", "gpu_model", "link", "timed")
+    placed = with_programs_summed(row for row in rows if place_of(row))
+    groups = grouped(placed, lambda row: values_of(row, axes)).values()
+    found = [each for alike in groups if len(alike) >= _LEAST_ALIKE for each in _standing_out(alike, record)]
+    return sorted(found, key=lambda outlier: -abs(outlier.difference_pct))
+
+
+def _standing_out(alike: Sequence[Row], record: Record) -> Iterator[Outlier]:
+    at_size = grouped(alike, lambda row: row["footprint"]).values()
+    shared = [row for rows in at_size if len(set(map(place_of, rows))) >= _LEAST_ALIKE for row in rows]
+    usual = series_of(shared)
+    for rows in grouped(shared, place_of).values():
+        own = series_of(rows)
+        if usual and own and own.metric == usual.metric and (shifts := shifts_between(usual, own)):
+            worst, row = max(shifts, key=lambda shift: abs(shift.change_pct)), rows[0]
+            place = row["node"], row["gpu"], row["peer_gpu"], row["gpu_model"]
+            label = label_of(record.sweep, row, without=("topology", "profiler"))
+            yield Outlier(*place, label, own.metric, worst.after, worst.before, worst.change_pct)

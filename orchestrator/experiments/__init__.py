@@ -1,0 +1,26 @@
+"""The questions that a sweep can answer. A module here is an experiment, under its file's name."""
+
+import pkgutil
+from importlib import import_module
+from typing import TYPE_CHECKING, Protocol, cast
+
+if TYPE_CHECKING:
+    from orchestrator.analysis.subject import Subject
+    from orchestrator.model.finding import Finding
+
+
+class Experiment(Protocol):
+    """What each module defines."""
+
+    X_AXIS: str  # The axis that its curves run along.
+
+    def answer(self, subject: "Subject") -> "list[Finding]":
+        """At least one finding, with the verdict first."""
+
+
+def names() -> list[str]:
+    return [module.name for module in pkgutil.iter_modules(__path__)]
+
+
+def named(name: str) -> Experiment:
+    return cast(Experiment, import_module(f"{__name__}.{name}"))

@@ -1,0 +1,113 @@
+"""Each cache level's size, latency and bandwidth."""
+
+from collections.abc import Sequence
+
+from orchestrator.analysis.levels import CacheLevel, levels_in
+from orchestrator.analysis.selection import setting_axes
+from orchestrator.analysis.subject import Subject, inconclusive, known
+from orchestrator.analysis.wording import duration, listed, percent, rate
+from orchestrator.model.finding import Finding
+from orchestrator.model.hardware import Gpu
+from orchestrator.model.sizes import format_size
+
+X_AXIS = "footprint"
+_RULE = "cache-levels"
+_A_CURVE = (
+    "grid.workload=[chase,read] grid.load=[ca,cg] grid.aperture=device grid.cache_control=none "
+    "grid.footprint=16KiB..4xL2:30 refine=true"
+)
+# Where the next footprint is further off than this, an end is given as a range.
+_SHARP_GAP = 1.15
+_MOST_OF_L2 = 0.7
+
+
+def answer(subject: Subject) -> list[Finding]:
+    levels = levels_in(subject.rows, subject.gpu, setting_axes(subject.record))
+    if len(levels) > 1:
+        return described(levels, subject.gpu)
+    if levels:
+        why = f"latency has one plateau, {levels[0].name} at {levels[0].latency_cycles:,.0f} cycles, so no size shows"
+    else:
+        why = "no warm latency curve on device memory has a plateau, and cache sizes come from those"
+    return [inconclusive(_RULE, why, _A_CURVE)]
+
+
+def described(levels: Sequence[CacheLevel], gpu: Gpu) -> list[Finding]:
+    findings = (_sizes(levels), _bandwidths(levels, gpu), _l2_shape(levels, gpu), _unseen(levels))
+    return [finding for finding in findings if finding]
+
+
+def _end(level: CacheLevel) -> str:
+    assert level.end_bytes and level.beyond_bytes
+    if level.beyond_bytes <= _SHARP_GAP * level.end_bytes:
+        return format_size(level.end_bytes)
+    (low, unit), high = format_size(level.end_bytes).split(), format_size(level.beyond_bytes)
+    return f"{low}-{high}" if high.endswith(f" {unit}") else f"{low} {unit}-{high}"
+
+
+def _sizes(levels: Sequence[CacheLevel]) -> Finding:
+    first, *middle, last = levels
+    ends = [f"{first.name} ends at {_end(first)} ({first.latency_cycles:,.0f} cycles)"]
+    ends += [f"{level.name} at {_end(level)} ({level.latency_cycles:,.0f})" for level in middle]
+    reads = f" and reads at {rate(last.bandwidth_gbps)}" if last.bandwidth_gbps else ""
+    summary = f"{', '.join(ends)}; {last.name} takes {last.latency_cycles:,.0f} cycles{reads}."
+    plateaus = (
+        f"{level.name} from {format_size(level.start_bytes)} ({duration(level.latency_ns)})"
+        for level in levels
+        if level.start_bytes and level.latency_ns
+    )
+    detail = (
+        "A level ends at the largest footprint where a chain of dependent loads on one SM still has that level's "
+        f"latency. Between plateaus, two levels share the loads. The plateaus: {', '.join(plateaus)}."
+    )
+    evidence = {
+        f"{level.name} {name}": number
+        for level in levels
+        for name, number in known(end_bytes=level.end_bytes, latency_cycles=level.latency_cycles).items()
+    }
+    return Finding(_RULE, "answer", summary, detail, evidence=evidence)
+
+
+def _bandwidths(levels: Sequence[CacheLevel], gpu: Gpu) -> Finding:
+    rates = {level.name: level.bandwidth_gbps for level in levels if level.bandwidth_gbps}
+    if not rates:
+        return inconclusive("level-bandwidth", "no warm read gives a level's bandwidth", _A_CURVE)
+    # At the far plateau's footprints a read is not confined to the far half, so that rate is not the half's.
+    parts = [
+        f"{rate(gbps)} {'at far-L2 footprints' if name == 'far L2' else f'from {name}'}" for name, gbps in rates.items()
+    ]
+    peak = ""
+    if "DRAM" in rates and gpu.dram_peak_gbps:
+        peak = f", {percent(100 * rates['DRAM'] / gpu.dram_peak_gbps)} of the bus's {rate(gpu.dram_peak_gbps)}"
+    detail = (
+        f"A read is split across {gpu.sms} SMs, so ca loads stay in L1 up to {gpu.sms} times its size, and L2's rate "
+        "comes from loads that skip L1. A cache's figure is the best among the footprints that it holds."
+    )
+    evidence = {f"{name} bandwidth_gbps": gbps for name, gbps in rates.items()}
+    return Finding("level-bandwidth", "answer", f"All SMs together read {listed(parts)}{peak}.", detail, "", evidence)
+
+
+def _l2_shape(levels: Sequence[CacheLevel], gpu: Gpu) -> Finding | None:
+    by_name, reported = {level.name: level for level in levels}, format_size(gpu.l2_bytes)
+    near, far, whole = by_name.get("near L2"), by_name.get("far L2"), by_name.get("L2")
+    if near and far and near.latency_cycles and far.latency_cycles:
+        return Finding(
+            "l2-halves",
+            "note",
+            f"One SM gets L2's best latency from only {_end(near)} of the {reported} that the driver reports; "
+            f"past that a load takes {far.latency_cycles / near.latency_cycles:.1f} times as long.",
+            "Two plateaus inside L2's size are the sign of an L2 in two halves. A load that misses in the SM's own "
+            "half and hits in the other counts as a miss under srcunit_tex, although it never reaches DRAM.",
+            evidence=known(near_l2_bytes=near.end_bytes, l2_bytes=gpu.l2_bytes),
+        )
+    if whole and whole.beyond_bytes and whole.beyond_bytes < _MOST_OF_L2 * gpu.l2_bytes:
+        why = f"latency rises at {_end(whole)}, well inside the {reported} of L2, but no second plateau shows"
+        return inconclusive("l2-halves", why, "more footprints, such as grid.footprint=0.25xL2..2xL2:20 refine=true")
+    return None
+
+
+def _unseen(levels: Sequence[CacheLevel]) -> Finding | None:
+    missing = [name for name in ("L1", "L2", "DRAM") if not any(level.name.endswith(name) for level in levels)]
+    if not missing:
+        return None
+    return inconclusive("unseen-levels", f"the latency curve has no plateau for {listed(missing)}", _A_CURVE)

@@ -1,0 +1,140 @@
+"""Which caches serve each load operator, and which counters see each L2 eviction policy."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from orchestrator.analysis import signs
+from orchestrator.analysis.selection import dense, grouped, past_every_cache, plain_reads, typical, where
+from orchestrator.analysis.subject import L1_MISSES, L2_READS, Subject, inconclusive
+from orchestrator.analysis.wording import closeness, listed, percent, rate
+from orchestrator.model.counters import lookup
+from orchestrator.model.finding import Finding
+from orchestrator.model.hardware import Gpu
+from orchestrator.model.plurals import counted
+from orchestrator.model.rows import Row
+from orchestrator.model.sizes import format_size
+
+X_AXIS = "footprint"
+_READS = "grid.workload=read grid.aperture=device grid.cache_control=none grid.loops=16"
+_POLICIES = ("first", "normal", "last")
+_FASTER_THAN_DRAM = 1.3
+_NEARLY_ALL_PCT = 95
+_WORTHWHILE_GAIN = 1.10
+
+
+def answer(subject: Subject) -> list[Finding]:
+    reads = dense(subject.sound_rows, "read", aperture="device")
+    findings = (
+        _paths(reads, subject.gpu),
+        _way_to_l2(reads),
+        _policy_counters(reads),
+        _policy_effect(reads, subject.gpu),
+    )
+    return [finding for finding in findings if finding]
+
+
+def _server(reads: Sequence[Row], gpu: Gpu, load: str) -> tuple[str | None, list[signs.Sign]]:
+    """The nearest cache that serves repeats of this load."""
+    in_l1 = signs.l1_signs(reads, gpu, load)
+    if signs.settled(in_l1):
+        return "L1", in_l1
+    repeated = signs.repeated_reads(reads, gpu, load)
+    in_l2 = signs.hit_sign(typical(repeated, "l2_hit_pct"), "l2_hit_pct")
+    small, large = (
+        typical(repeated, "bandwidth_gbps"),
+        typical(past_every_cache(plain_reads(reads), gpu), "bandwidth_gbps"),
+    )
+    if not in_l2 and small and large and small["bandwidth_gbps"] > _FASTER_THAN_DRAM * large["bandwidth_gbps"]:
+        in_l2 = [signs.Sign(True, f"faster than DRAM's {rate(large['bandwidth_gbps'])}", {})]
+    # Without counters, other loads are timed against cg, which PTX defines as skipping L1.
+    skips_l1 = signs.settled(in_l1) is False or (not in_l1 and load == "cg")
+    return "L2" if skips_l1 and signs.settled(in_l2) else None, in_l1
+
+
+def _paths(reads: Sequence[Row], gpu: Gpu) -> Finding:
+    served: dict[str | None, list[str]] = defaultdict(list)
+    seen: list[signs.Sign] = []
+    for load in grouped(reads, lambda row: row["load"]):
+        cache, in_l1 = _server(reads, gpu, load)
+        served[cache].append(load)
+        seen += in_l1[:1] if cache else in_l1
+    parts, evidence = [], {}
+    for cache, verb in (("L1", "are served by L1"), ("L2", "skip L1 and are served by L2")):
+        if row := typical(signs.repeated_reads(reads, gpu, tuple(served[cache])), "bandwidth_gbps"):
+            hit_pct = row[f"{cache.lower()}_hit_pct"]
+            hits = "" if hit_pct is None else f"{percent(hit_pct)} hits, "
+            parts.append(f"{listed(served[cache])} loads {verb} ({hits}{rate(row['bandwidth_gbps'])})")
+            evidence[f"{cache} bandwidth_gbps"] = row["bandwidth_gbps"]
+    detail = signs.in_words(L1=seen)
+    add = f"{_READS} grid.load=[ca,cg,nc,volatile] grid.eviction=normal grid.footprint=[4MiB,4xL2]"
+    if not parts:
+        return inconclusive("load-paths", "no repeated, warm read shows which cache serves it", add, detail)
+    if served[None]:
+        parts.append(f"{listed(served[None])} inconclusive")
+    fix = f"Run it with {add}." if served[None] else ""
+    return Finding("load-paths", "answer", f"Repeated {'; '.join(parts)}.", detail, fix, evidence)
+
+
+def _way_to_l2(reads: Sequence[Row]) -> Finding | None:
+    gaps = [
+        (100 * abs(arrived / missed - 1), row["load"])
+        for row in reads
+        if (missed := lookup(row, L1_MISSES)) and (arrived := lookup(row, L2_READS)) is not None
+    ]
+    if not gaps:
+        return None
+    worst, worst_load = max(gaps)
+    if worst > 100 - _NEARLY_ALL_PCT:
+        summary = f"L2's srcunit_tex reads differ from L1's misses by up to {percent(worst)}, for {worst_load} loads."
+        detail = "Misses on a sector that is already on its way can share one request."
+        return Finding("way-to-l2", "note", summary, detail, evidence={"worst_gap_pct": worst})
+    return Finding(
+        "way-to-l2",
+        "answer",
+        f"{listed(sorted({load for _, load in gaps}))} loads take one way to L2: L1's misses and L2's srcunit_tex "
+        f"reads agree {closeness(worst)} over {counted(len(gaps), 'point')}.",
+        "A load passes through L1 whether or not L1 keeps it, so l1_hit_pct and l2_hit_pct cover every operator. "
+        "nvprof had separate hit rates for the L1 and the texture path.",
+        evidence={"worst_gap_pct": worst},
+    )
+
+
+def _policy_counters(reads: Sequence[Row]) -> Finding:
+    shares: dict[str, list[float]] = defaultdict(list)
+    for row in reads:
+        own = lookup(row, f"lts__t_sectors_srcunit_tex_evict_{row['eviction']}.sum")
+        if own is not None and (total := lookup(row, L2_READS)):
+            shares[row["eviction"]].append(100 * own / total)
+    if not shares.keys() - {"normal"}:
+        add = f"{_READS} grid.load=cg grid.eviction=[first,normal,last] counters=[default,eviction] and a profiler"
+        return inconclusive("eviction-counters", "no read has both an eviction policy and its counter", add)
+    least = {policy: min(shares[policy]) for policy in _POLICIES if policy in shares}
+    numbers = listed(f"evict_{policy} {percent(share)}" for policy, share in least.items())
+    if min(least.values()) >= _NEARLY_ALL_PCT:
+        summary = f"Each L2 eviction policy shows in its own counter: {numbers} of the reads that asked for it."
+    else:
+        summary = f"Not every L2 eviction policy shows in its own counter: {numbers} of the reads that asked for it."
+    detail = "Each is the lowest share at any footprint. The counters tell what was asked for, not what was evicted."
+    evidence = {f"evict_{policy}_pct": share for policy, share in least.items()}
+    return Finding("eviction-counters", "answer", summary, detail, evidence=evidence)
+
+
+def _policy_effect(reads: Sequence[Row], gpu: Gpu) -> Finding | None:
+    """At the smallest footprint past L2, where a policy has the most to decide."""
+    crowded = [row for row in where(reads, cache_control="none") if row["footprint"] > gpu.l2_bytes]
+    for (size, *_), alike in sorted(
+        grouped(crowded, lambda row: (row["footprint"], row["load"], row["loops"])).items()
+    ):
+        rows = {policy: typical(where(alike, eviction=policy), "bandwidth_gbps") for policy in _POLICIES}
+        rates = {policy: row["bandwidth_gbps"] for policy, row in rows.items() if row}
+        if len(rates) > 1:
+            matters = max(rates.values()) > _WORTHWHILE_GAIN * min(rates.values())
+            return Finding(
+                "eviction-effect",
+                "answer",
+                f"The policy {'changes' if matters else 'hardly changes'} a read of {format_size(size)}, which "
+                f"overflows L2: {listed(f'{rate(gbps)} with {policy}' for policy, gbps in rates.items())}.",
+                "Every load here has the same policy. This does not show the gain from marking only some data.",
+                evidence={f"{policy} bandwidth_gbps": gbps for policy, gbps in rates.items()},
+            )
+    return None

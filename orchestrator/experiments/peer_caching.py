@@ -1,0 +1,150 @@
+"""Which counters see peer traffic on one kind of link, and which cache holds peer data."""
+
+import math
+from collections.abc import Sequence
+
+from orchestrator.analysis import signs
+from orchestrator.analysis.selection import (
+    PAST_L1_LOADS,
+    dense,
+    load_latencies,
+    past_every_cache,
+    plain_reads,
+    typical,
+    where,
+)
+from orchestrator.analysis.subject import Subject, inconclusive
+from orchestrator.analysis.wording import duration, listed, percent, rate
+from orchestrator.model.counters import SECTOR_BYTES, lookup
+from orchestrator.model.finding import Finding
+from orchestrator.model.hardware import SELF_LINK, Gpu
+from orchestrator.model.rows import Row
+from orchestrator.model.sizes import format_size
+
+X_AXIS = "footprint"
+_POINTS = (
+    "grid.workload=[read,chase] grid.topology=[nvlink,pcie] grid.aperture=peer grid.cache_control=none "
+    "grid.load=[ca,cg] grid.loops=8 grid.footprint=[64KiB,4MiB,4xL2]"
+)
+_PEER_SECTORS = "lts__t_sectors_srcunit_tex_aperture_peer.sum"
+_PEER_HITS = "lts__t_sectors_srcunit_tex_aperture_peer_lookup_hit.sum"
+_ON_THE_LINK = (
+    "nvlrx__bytes_data_user.sum",
+    "nvltx__bytes_data_user.sum",
+    "pcie__read_bytes.sum",
+    "pcie__write_bytes.sum",
+)
+_BYTES_EACH = {_PEER_SECTORS: SECTOR_BYTES, "lts__t_sectors_aperture_peer.sum": SECTOR_BYTES} | dict.fromkeys(
+    _ON_THE_LINK, 1
+)
+_SEES_PCT = 50
+_NEARLY_ALL_PCT = 90
+_SAME_RATE, _ABOVE_THE_LINK = 1.25, 2.0
+_LEAST_LATENCY_STEP = 0.05
+_STANDARD_ERRORS = 4
+
+
+def answer(subject: Subject) -> list[Finding]:
+    rows = where(subject.sound_rows, aperture="peer")
+    if not rows:
+        return [inconclusive("peer-cache", "no point used peer memory, which needs two GPUs on one node", _POINTS)]
+    if rows[0]["link"] == SELF_LINK:
+        return [inconclusive("peer-cache", "the GPU was its own peer, so nothing crossed a link", _POINTS)]
+    reads = dense(rows, "read", load=PAST_L1_LOADS)
+    findings = [_holder(rows, subject.gpu), _counters(subject, reads, "reads")]
+    if writes := dense(rows, "write"):
+        findings.append(_counters(subject, writes, "writes"))
+    return findings
+
+
+def _seen_pct(row: Row, counter: str) -> float | None:
+    count = lookup(row, counter)
+    return None if count is None or not row["bytes_moved"] else 100 * count * _BYTES_EACH[counter] / row["bytes_moved"]
+
+
+def _counters(subject: Subject, rows: Sequence[Row], traffic: str) -> Finding:
+    rule = f"peer-counters-{traffic}"
+    having = (row for row in rows if any(_seen_pct(row, counter) is not None for counter in _BYTES_EACH))
+    row = typical(having, "bandwidth_gbps")
+    if not row:
+        add = f"{_POINTS} peer_counters=[peer] and a profiler"
+        return inconclusive(rule, f"no peer {traffic} that skip L1 have aperture or link counters", add)
+    labels = subject.record.sweep.peer_counters
+    shares = {counter: share for counter in _BYTES_EACH if (share := _seen_pct(row, counter)) is not None}
+    seeing = [f"{labels.get(name, name)} ({percent(share)})" for name, share in shares.items() if share >= _SEES_PCT]
+    blind = [f"{labels.get(name, name)} ({percent(share)})" for name, share in shares.items() if share < _SEES_PCT]
+    moved = f"{format_size(row['bytes_moved'])} of peer {traffic} at {rate(row['bandwidth_gbps'])}"
+    detail = f"Each share is of {moved}. A zero means that the counter is not on this path, not that nothing moved."
+    if absent := [counter for counter in _BYTES_EACH if counter not in shares]:
+        detail += f" Not available: {listed(absent)}."
+    if not seeing:
+        add = "the link's own counters, which virtual machines often hide"
+        return inconclusive(rule, f"no counter saw the {moved}; {listed(blind)}", add, detail)
+    summary = f"Peer {traffic} show in {listed(seeing)}" + (f", and not in {listed(blind)}." if blind else ".")
+    return Finding(rule, "answer", summary, detail, evidence={f"{name} seen_pct": pct for name, pct in shares.items()})
+
+
+def _own_l2_signs(rows: Sequence[Row], gpu: Gpu) -> list[signs.Sign]:
+    small = typical(signs.reads_past_l1(rows, gpu), "bandwidth_gbps")
+    if not small:
+        return []
+    found = []
+    # A hit rate counts only if its counter saw the traffic.
+    sectors, hits = lookup(small, _PEER_SECTORS), lookup(small, _PEER_HITS)
+    if sectors and hits is not None and (_seen_pct(small, _PEER_SECTORS) or 0) >= _SEES_PCT:
+        found += signs.hit_sign(small | {"peer_hit_pct": 100 * hits / sectors}, "peer_hit_pct")
+    crossed = max(_seen_pct(small, counter) or 0 for counter in _ON_THE_LINK)
+    if crossed >= _NEARLY_ALL_PCT:
+        words = f"the link carried {percent(crossed)} of the bytes of a warm read"
+        found.append(signs.Sign(False, words, {"crossed_pct": crossed}))
+    large = typical(past_every_cache(plain_reads(rows, load=PAST_L1_LOADS), gpu), "bandwidth_gbps")
+    if large and large["bandwidth_gbps"] > 0:
+        rates = {"small bandwidth_gbps": small["bandwidth_gbps"], "large bandwidth_gbps": large["bandwidth_gbps"]}
+        gain = small["bandwidth_gbps"] / large["bandwidth_gbps"]
+        words = " against ".join(
+            f"{rate(row['bandwidth_gbps'])} at {format_size(row['footprint'])}" for row in (small, large)
+        )
+        if not _SAME_RATE < gain < _ABOVE_THE_LINK:
+            found.append(signs.Sign(gain >= _ABOVE_THE_LINK, f"reads that skip L1 reach {words}", rates))
+    return found
+
+
+def _owner_l2_signs(rows: Sequence[Row], gpu: Gpu) -> list[signs.Sign]:
+    """The link limits bandwidth, and the owner's counters are not read, so only latency shows its L2."""
+    small = typical(signs.chases_past_l1(rows, gpu), "latency_ns")
+    large = typical(past_every_cache(load_latencies(rows, load=PAST_L1_LOADS), gpu), "latency_ns")
+    if not small or not large:
+        return []
+    noise = math.hypot(small["noise_pct"] or 0, large["noise_pct"] or 0) / 100
+    holds = large["latency_ns"] > small["latency_ns"] * (1 + max(_LEAST_LATENCY_STEP, _STANDARD_ERRORS * noise))
+    words = f"{duration(small['latency_ns'])} a load inside L2's size, {duration(large['latency_ns'])} beyond"
+    return [
+        signs.Sign(holds, words, {"small latency_ns": small["latency_ns"], "large latency_ns": large["latency_ns"]})
+    ]
+
+
+def _holder(rows: Sequence[Row], gpu: Gpu) -> Finding:
+    in_l1, in_own_l2 = signs.l1_signs(rows, gpu), _own_l2_signs(rows, gpu)
+    l1, own_l2 = signs.settled(in_l1), signs.settled(in_own_l2)
+    # A step in latency is the owner's only if the reader's L2 is known to hold nothing.
+    in_owner_l2 = _owner_l2_signs(rows, gpu) if own_l2 is False else []
+    detail = signs.in_words(Reader_L1=in_l1, Reader_L2=in_own_l2, Owner_L2=in_owner_l2)
+    if l1 is None or own_l2 is None:
+        caches = listed(name for name, holds in (("L1", l1), ("L2", own_l2)) if holds is None)
+        return inconclusive(
+            "peer-cache", f"the signs for the reader's {caches} are missing or disagree", _POINTS, detail
+        )
+    evidence = signs.evidence_of(in_l1, in_own_l2, in_owner_l2)
+    l1_pct = f" ({percent(evidence['l1_hit_pct'])} hits)" if "l1_hit_pct" in evidence else ""
+    summary = (
+        f"Peer data is {'' if l1 else 'not '}cached in the reader's L1{l1_pct} and {'' if own_l2 else 'not '}in its L2"
+    )
+    if not in_owner_l2:
+        summary += f"; {in_own_l2[-1].words}"
+    elif in_owner_l2[0].holds:
+        summary += f"; latency points to the owner's L2: {in_owner_l2[0].words}"
+        detail += " The owner's counters are not read, and address translation can also slow a large footprint."
+    else:
+        summary += f"; the owner's L2 does not show: {in_owner_l2[0].words}"
+    fix = "" if own_l2 or in_owner_l2 else f"To test the owner's L2, run it with {_POINTS}."
+    return Finding("peer-cache", "answer", f"{summary}.", detail, fix, evidence)

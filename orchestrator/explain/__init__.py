@@ -1,0 +1,1 @@
+"""Profiler files and metric names: reading them, and saying what they mean."""

@@ -1,0 +1,96 @@
+"""Gathers the kernels of one file, whatever its layout."""
+
+import re
+from typing import cast
+
+from orchestrator.explain.readers.numbers import Column, Locale, Undecided, split_unit
+from orchestrator.explain.readers.units import Unit, parse_unit
+from orchestrator.model.errors import InputError
+from orchestrator.model.profile import Kernel, MetricValue, Profile
+
+UNNAMED = "(unnamed kernel)"
+NCU_NAME = re.compile(r"(?:\w+[.:]){0,2}[a-z][a-z0-9]*__[\w.]+")
+_LABEL_AND_NAME = re.compile(r" \(([\w.]+__[\w.]+)\)$")  # --print-metric-name label-name
+_INSTANCE_COUNT = re.compile(r" ?\(\d+ instances?\)$")
+_WHOLE_ROLLUPS = (".sum", ".min", ".max")
+
+
+class ProfileBuilder:
+    def __init__(self) -> None:
+        self.profile = Profile()
+        self._locale = Locale()
+        self._columns: dict[tuple[Unit, bool, bool], Column] = {}
+        self._metrics: dict[tuple[str, str], tuple[str, Column]] = {}
+        self._summaries: dict[tuple[str, str], Kernel] = {}
+
+    def new_kernel(self, name: str, launch_id: str | None = None, invocations: str = "") -> Kernel:
+        digits = re.sub(r"[\s,.']", "", invocations)
+        count = int(digits) if digits.isdecimal() and len(digits) < 20 else None
+        kernel = Kernel(name.strip() or UNNAMED, {}, id=launch_id, invocations=count)
+        self.profile.kernels.append(kernel)
+        return kernel
+
+    def nvprof_kernel(self, device: str, name: str, invocations: str, metric: str) -> Kernel:
+        """nvprof lists a kernel once for events and once for metrics. A repeated metric is another run."""
+        self.profile.tool = "nvprof"
+        kernel = self._summaries.get((device, name))
+        if kernel is None or metric in kernel.metrics:
+            kernel = self._summaries[device, name] = self.new_kernel(name, invocations=invocations)
+        return kernel
+
+    def metric(self, name: str, unit: str) -> tuple[str, Column]:
+        """The key to keep a metric under, and the reader of its values."""
+        known = self._metrics.get((name, unit))
+        if known is None:
+            known = self._metrics[name, unit] = self._describe(name.strip(), unit.strip())
+        return known
+
+    def add(self, kernel: Kernel, name: str, unit: str, value: str, low: str = "", high: str = "") -> None:
+        if not unit and self.profile.tool == "nvprof" and (own := split_unit(value.rpartition(",")[2])[1]):
+            self.profile.units.setdefault(self.metric(name, "")[0], parse_unit(own).base)
+        key, column = self.metric(name, unit)
+        if kernel.metrics.get(key) is not None:  # Sections repeat some metrics.
+            return
+        # `finish` replaces every Undecided.
+        values = cast("dict[str, MetricValue]", column)
+        kernel.metrics[key] = values[value]
+        if low or high:
+            kernel.minimum[key], kernel.maximum[key] = values[low], values[high]
+
+    def finish(self) -> Profile:
+        locale = self._locale
+        locale.mark = locale.mark or locale.implied
+        for kernel in self.profile.kernels:
+            if not locale.undecided:
+                break
+            for values in (kernel.metrics, kernel.minimum, kernel.maximum):
+                for name, value in cast("dict[str, object]", values).items():
+                    if isinstance(value, Undecided):
+                        values[name] = self._decide(name, value)
+        return self.profile
+
+    def _decide(self, name: str, value: Undecided) -> MetricValue:
+        if self._locale.mark is None:
+            raise InputError(
+                f"cannot tell the locale: in {name} = {value.text}, the mark may be decimal or may group "
+                "thousands, and no other number settles it. Export again under LC_ALL=C."
+            )
+        self._locale.undecided -= 1
+        return value.column.read(value.text)
+
+    def _describe(self, name: str, printed_unit: str) -> tuple[str, Column]:
+        from_nvprof = self.profile.tool == "nvprof"
+        unit = parse_unit(printed_unit, 1024 if from_nvprof else 1000)
+        both = _LABEL_AND_NAME.search(name)
+        key = both[1] if both else _INSTANCE_COUNT.sub("", name)
+        if "__" in key and (key.isupper() or key.istitle()):  # A spreadsheet's doing.
+            key = key.lower()
+        if unit.base and self.profile.units.setdefault(key, unit.base) != unit.base and "__" not in key:
+            # The details page has "Memory Throughput" both in % and in bytes a second.
+            key = f"{key} [{unit.base}]"
+            self.profile.units[key] = unit.base
+        whole = key.endswith(_WHOLE_ROLLUPS) and not unit.is_scaled and not re.search("[%/]", unit.base)
+        kind = (unit, whole, from_nvprof)
+        if kind not in self._columns:
+            self._columns[kind] = Column(self._locale, unit, whole=whole, from_nvprof=from_nvprof)
+        return key, self._columns[kind]

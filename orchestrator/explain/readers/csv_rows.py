@@ -1,0 +1,97 @@
+"""Finds the CSV tables among a program's own output, and feeds them their rows."""
+
+import csv
+import re
+from collections.abc import Iterable
+
+from orchestrator.explain.readers.builder import ProfileBuilder
+from orchestrator.explain.readers.csv_layouts import CsvLayout, LongTable, TransposedTable, table_for
+from orchestrator.model.errors import InputError
+
+_KNOWN_TITLE = re.compile(r'(?:\bid|name|kernel|device|calls)[" ]{0,40}([,;\t|])', re.IGNORECASE)
+_GLUED_HEADER = '"ID","Process ID"'  # A program's last line may lack its line break.
+_NUMBERED_ROW = re.compile(r'"?\d+"?[,;\t|]')
+_QUOTED_ROW = re.compile(r'"[^"]*"[,;\t|]|"\d*$')
+_NO_ROW = re.compile(r'\W?==|#|[ ",;\t|]*$')
+# Per-instruction values make cells of megabytes.
+csv.field_size_limit(2**31 - 1)
+
+
+def read_csv_tables(lines: Iterable[str], builder: ProfileBuilder) -> None:
+    feed: _Feed | None = None
+    for number, line in enumerate(lines, start=1):
+        if feed and _NUMBERED_ROW.match(line) and _GLUED_HEADER not in line[:200]:
+            feed.add(line, number)
+        elif following := _feed_for(line, builder):
+            if feed:
+                feed.table.close()
+            feed = following
+        elif feed and not _NO_ROW.match(line):
+            feed.add(line, number)
+    if feed:
+        feed.table.close()
+
+
+class _Splitter:
+    """Splits a line at a time, so that a stray quote cannot swallow the rows after it."""
+
+    def __init__(self, delimiter: str) -> None:
+        self._delimiter = delimiter
+        self._waiting: list[str] = []
+        self._reader = csv.reader(iter(self._waiting.pop, None), delimiter=delimiter, skipinitialspace=True)
+
+    def split(self, line: str) -> tuple[list[str], bool]:
+        """The cells, and whether every quote closed."""
+        self._waiting.append(line)
+        try:
+            return next(self._reader), True
+        except IndexError:  # The reader asked for the next line.
+            return next(csv.reader([line], delimiter=self._delimiter)), False
+
+
+class _Feed:
+    def __init__(self, table: CsvLayout, splitter: _Splitter, header: str, titles: int) -> None:
+        self.table, self._split, self._titles = table, splitter.split, titles
+        self._needs_quotes = header.startswith('"') and isinstance(table, LongTable)
+        self._previous: list[str] = []
+
+    def add(self, line: str, number: int) -> None:
+        if self._needs_quotes and '"' not in line:
+            return
+        cells, closed = self._split(line)
+        overflows = len(cells) > self._titles and any(map(str.strip, cells[self._titles :]))
+        if closed and len(cells) >= self.table.width and not overflows:
+            self.table.add(cells)
+            self._previous = cells
+        elif self._is_broken_row(line, cells, closed, overflows):
+            fault = "has more cells than the header" if overflows else "is cut short"
+            raise InputError(
+                f"line {number} {fault}, so the file is truncated or damaged. "
+                "Export it again, or delete that line to read the rest."
+            )
+
+    def _is_broken_row(self, line: str, cells: list[str], closed: bool, overflows: bool) -> bool:
+        """As against a program's output, or the small tables that some of ncu's sections add."""
+        table = self.table
+        if isinstance(table, TransposedTable):
+            return (overflows or not closed) and "__" in cells[0]
+        if isinstance(table, LongTable) and len(cells) > table.width and not cells[table.name]:
+            return False  # A rule's description that runs over several lines.
+        if not closed:
+            return bool(_QUOTED_ROW.match(line))
+        if not self._previous:
+            return overflows
+        process = [cell for cell in cells[1:3] if cell]
+        return (overflows and "__" in line) or (bool(process) and process == self._previous[1 : 1 + len(process)])
+
+
+def _feed_for(line: str, builder: ProfileBuilder) -> _Feed | None:
+    """None unless the line is a table's header."""
+    line = line[max(line.find(_GLUED_HEADER), 0) :]
+    title = _KNOWN_TITLE.search(line)
+    if title is None:
+        return None
+    splitter = _Splitter(title[1])
+    cells = splitter.split(line)[0]
+    table = table_for(builder, cells)
+    return _Feed(table, splitter, line, len(cells)) if table else None

@@ -1,0 +1,1 @@
+"""What a whole sweep says: its answers, then whatever casts doubt on them."""

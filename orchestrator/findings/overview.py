@@ -1,0 +1,40 @@
+"""What the rows support when a sweep asks no question."""
+
+from collections.abc import Sequence
+from operator import itemgetter
+
+from orchestrator.analysis.levels import levels_in
+from orchestrator.analysis.selection import setting_axes
+from orchestrator.analysis.subject import Subject
+from orchestrator.analysis.wording import point_label, quantity
+from orchestrator.experiments import hierarchy
+from orchestrator.model.finding import Finding
+from orchestrator.model.plurals import counted
+from orchestrator.model.rows import Row
+
+_METRICS = {"bandwidth_gbps": "Bandwidth", "latency_ns": "Latency", "time_ns": "Kernel time"}
+
+
+def answer(subject: Subject) -> list[Finding]:
+    levels = levels_in(subject.rows, subject.gpu, setting_axes(subject.record))
+    described = hierarchy.described(levels, subject.gpu) if len(levels) > 1 else []
+    # Nobody asked, so what the sweep leaves open about the levels is not worth saying.
+    findings = [finding for finding in described if finding.level != "inconclusive"]
+    left = subject.rows
+    for metric in _METRICS:
+        if having := [row for row in left if row[metric] is not None]:
+            findings.append(_extremes(subject, having, metric))
+        left = [row for row in left if row[metric] is None]
+    untimed = f"{counted(len(subject.rows), 'row')} measured, none with a time."
+    return findings or [Finding("overview", "note", untimed, "The counters are in results.parquet.")]
+
+
+def _extremes(subject: Subject, rows: Sequence[Row], metric: str) -> Finding:
+    low, high = min(rows, key=itemgetter(metric)), max(rows, key=itemgetter(metric))
+    lowest, highest = (
+        f"{quantity(metric, row[metric])} ({point_label(subject.record.sweep, row)})" for row in (low, high)
+    )
+    span = f"is {lowest}" if low is high else f"runs from {lowest} to {highest}"
+    evidence = {f"lowest {metric}": low[metric], f"highest {metric}": high[metric]}
+    detail = f"Over {counted(len(rows), 'row')}."
+    return Finding(f"{metric.partition('_')[0]}-range", "answer", f"{_METRICS[metric]} {span}.", detail, "", evidence)

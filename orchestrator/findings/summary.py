@@ -1,0 +1,60 @@
+"""What a sweep's numbers say: the answers to its questions, then whatever casts doubt on them."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+from orchestrator import experiments
+from orchestrator.analysis.selection import gpus_by_model, grouped, rows_in, where
+from orchestrator.analysis.subject import Subject
+from orchestrator.findings import doubts, overview
+from orchestrator.model.finding import Finding
+from orchestrator.model.plurals import counted
+from orchestrator.model.record import Record
+from orchestrator.model.rows import Row
+
+
+def findings_of(record: Record) -> list[Finding]:
+    """Most important first, and never empty: the first summary is the sweep's verdict."""
+    rows = rows_in(record)
+    measured = where(rows, status="ok")
+    if not measured:
+        return [_nothing_measured(rows)]
+    questions: Sequence[str | None] = record.sweep.questions or (None,)
+    answers = [
+        [replace(finding, summary=prefix + finding.summary) for finding in _answer(question, subject)]
+        for question in questions
+        for prefix, subject in _subjects(record, measured, question).items()
+    ]
+    return [
+        *(answer[0] for answer in answers),
+        *(finding for answer in answers for finding in answer[1:]),
+        *doubts.failed_checks(measured, record),
+        *doubts.odd_gpus(measured, record),
+    ]
+
+
+def _answer(question: str | None, subject: Subject) -> list[Finding]:
+    return experiments.named(question).answer(subject) if question else overview.answer(subject)
+
+
+def _subjects(record: Record, rows: Sequence[Row], question: str | None) -> dict[str, Subject]:
+    """By the words that tell each from the others."""
+    gpus, subjects = gpus_by_model(record), {}
+    by_model = grouped(rows, lambda row: row["gpu_model"])
+    for model, alike in by_model.items():
+        links = grouped(where(alike, aperture="peer"), lambda row: row["link"]) if question == "peer_caching" else {}
+        for link, part in (links or {None: alike}).items():
+            name = ", ".join(word for word in (model if len(by_model) > 1 else None, link) if word)
+            subjects[f"{name}: " if name else ""] = Subject(record, gpus[model], part)
+    return subjects
+
+
+def _nothing_measured(rows: Sequence[Row]) -> Finding:
+    reasons = Counter((row["status"], (row["reason"] or "no reason given").partition("\n")[0]) for row in rows)
+    if not reasons:
+        summary = "Inconclusive: the sweep stopped before its first point."
+        return Finding("nothing-measured", "inconclusive", summary, fix="Finish it with `cachesweep resume`.")
+    (status, reason), count = reasons.most_common(1)[0]
+    summary = f"Inconclusive: nothing was measured. {count:,} of {counted(len(rows), 'point')} {status}: {reason}"
+    return Finding("nothing-measured", "inconclusive", summary.rstrip(".") + ".", evidence={"points": len(rows)})

@@ -1,0 +1,60 @@
+"""The worker process for a real GPU. It imports no ray, mlflow or pandas."""
+
+from typing import TYPE_CHECKING
+
+from orchestrator.worker.serve import serve
+
+if TYPE_CHECKING:
+    from orchestrator.measure.batch import Measurer
+    from orchestrator.model.hardware import Diagnosis, Gpu, Node
+    from orchestrator.model.outcome import BatchResult
+    from orchestrator.model.sweep import ProfilerSettings
+    from orchestrator.model.work import Job
+    from orchestrator.worker.protocol import Heartbeat
+
+
+class GpuBackend:
+    """Imports inside methods: the watchdog forks first, and must not inherit CUDA."""
+
+    def __init__(self) -> None:
+        self._measurers: dict[str, Measurer] = {}
+
+    def _measurer(self, uuid: str) -> "Measurer":
+        from orchestrator.measure.batch import Measurer
+
+        if uuid not in self._measurers or self._measurers[uuid].workspace.is_closed:
+            self._measurers[uuid] = Measurer(uuid)
+        return self._measurers[uuid]
+
+    def describe(self, settings: "ProfilerSettings") -> "Node":
+        from orchestrator.gpu.discover import discover
+        from orchestrator.measure import cupti_api
+        from orchestrator.measure.ncu import find_ncu, ncu_version
+
+        node = discover()
+        node.software["cupti"] = str(cupti_api.version())
+        if (ncu := find_ncu(settings)) and (version := ncu_version(ncu)):
+            node.software["ncu"] = version
+        return node
+
+    def prepare(self, gpu: "Gpu", counting: bool) -> None:
+        measurer = self._measurer(gpu.uuid)
+        if counting:
+            measurer.counting.warm_up()
+
+    def run(self, job: "Job", heartbeat: "Heartbeat") -> "BatchResult":
+        return self._measurer(job.site.gpu.uuid).run(job, heartbeat)
+
+    def diagnose_node(self, node: "Node", settings: "ProfilerSettings") -> "list[Diagnosis]":
+        from orchestrator.measure.diagnose import diagnose_node
+
+        return diagnose_node(node, settings)
+
+    def diagnose_gpu(self, gpu: "Gpu") -> "list[Diagnosis]":
+        from orchestrator.measure.diagnose import diagnose_gpu
+
+        return list(diagnose_gpu(gpu, self._measurer))
+
+
+if __name__ == "__main__":
+    serve(GpuBackend())

@@ -1,0 +1,102 @@
+"""Which counters a chip has, and how to schedule them. Needs no GPU."""
+
+import contextlib
+import ctypes
+from collections.abc import Iterable, Iterator, Sequence
+
+from orchestrator.measure.cupti_api import METRIC_KINDS, CuptiError, call, metric_fields
+from orchestrator.model.counters import is_ncu_own, spellings
+from orchestrator.model.errors import InputError, suggest
+
+_DEVICE_LEVEL_UNITS = ("pcie__", "nvlrx__", "nvltx__", "ctc__", "c2clink__")
+
+
+def is_device_level(name: str) -> bool:
+    """Whether a counter sees the whole GPU's traffic on a link, and not one context's."""
+    return name.startswith(_DEVICE_LEVEL_UNITS)
+
+
+def collectable_groups(names: Sequence[str]) -> list[list[str]]:
+    """CUPTI refuses one config that mixes a context's counters with a link's."""
+    groups = ([name for name in names if is_device_level(name) == level] for level in (False, True))
+    return [group for group in groups if group]
+
+
+class Chip:
+    def __init__(self, name: str, availability: ctypes.Array[ctypes.c_char] | None = None) -> None:
+        """With an availability image, counters that this GPU may not read count as absent."""
+        self.name, self._availability = name, availability
+        self._has: dict[str, bool] = {}
+
+    @contextlib.contextmanager
+    def host(self) -> Iterator[int]:
+        image = ctypes.addressof(self._availability) if self._availability else None
+        host = call("ProfilerHostInitialize", chip=self.name.upper().encode(), availability=image).host
+        try:
+            yield host
+        finally:
+            call("ProfilerHostDeinitialize", host=host)
+
+    def resolve(self, names: Iterable[str]) -> dict[str, str | None]:
+        """This chip's spelling of each name, or None where it has none."""
+        names = list(names)
+        untried = [spelling for name in names for spelling in spellings(name) if spelling not in self._has]
+        for group in collectable_groups(untried):
+            while group:
+                # A host object that has refused one metric refuses all later ones.
+                with self.host() as host:
+                    accepted = True
+                    while group and accepted:
+                        spelling = group.pop()
+                        accepted = self._has[spelling] = _accepts(host, spelling)
+        return {name: next(filter(self._has.get, spellings(name)), None) for name in names}
+
+    def nearest(self, name: str) -> list[str]:
+        """Valid names to offer for a wrong one: its own suffixes, or else other metrics."""
+        base, dot, suffix = name.partition(".")
+        others = []
+        with self.host() as host:
+            for kind in METRIC_KINDS:
+                listed = call("ProfilerHostGetBaseMetrics", host=host, kind=kind)
+                bases = [each.decode() for each in listed.metrics[: listed.metric_count]]
+                if base in bases:
+                    found = call("ProfilerHostGetSubMetrics", host=host, kind=kind, metric=base.encode())
+                    return [base + each.decode() for each in found.suffixes[: found.count]]
+                others += [each + dot + suffix for each in bases]
+        return others
+
+
+def schedule(host: int, names: Sequence[str]) -> tuple[ctypes.Array[ctypes.c_char], int]:
+    """The config image that collects `names`, and its number of passes."""
+    call("ProfilerHostConfigAddMetrics", host=host, **metric_fields(names))
+    config = ctypes.create_string_buffer(call("ProfilerHostGetConfigImageSize", host=host).config_size)
+    image = {"config_size": len(config), "config": ctypes.addressof(config)}
+    call("ProfilerHostGetConfigImage", host=host, **image)
+    return config, call("ProfilerHostGetNumOfPasses", **image).passes
+
+
+def check_spelling(names: Iterable[str]) -> None:
+    """Refuses a name that no chip has. ncu would print n/a for it and carry on."""
+    unknown = [name for name in names if not is_ncu_own(name)]
+    for chip in _chips() if unknown else ():
+        unknown = [name for name, found in chip.resolve(unknown).items() if not found]
+        if not unknown:
+            return
+    if unknown:
+        hint = suggest(unknown[0], Chip("gh100").nearest(unknown[0]))
+        raise InputError(f"counters: no GPU has a counter '{unknown[0]}'. {hint or 'See ncu --query-metrics.'}")
+
+
+def _chips() -> list[Chip]:
+    listed = call("ProfilerHostGetSupportedChips")
+    names = [name.decode().lower() for name in listed.chips[: listed.count]]
+    # One of each generation and class: the chips within them share their names, and each takes time to load.
+    return [Chip(name) for name in ("gh100", "gb100", "gb202", "ad102", "ga100", "ga102", "tu102") if name in names]
+
+
+def _accepts(host: int, name: str) -> bool:
+    try:
+        call("ProfilerHostConfigAddMetrics", host=host, **metric_fields([name]))
+    except CuptiError:
+        return False
+    return "." in name

@@ -1,0 +1,103 @@
+"""The checks of `doctor` that run on a node."""
+
+import os
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import psutil
+
+from orchestrator.explain.readers.ncu_errors import problem_of
+from orchestrator.gpu.compiler import compiled
+from orchestrator.gpu.device import harness_program
+from orchestrator.gpu.driver import attribute, device_of
+from orchestrator.gpu.health import Health
+from orchestrator.measure.batch import Measurer
+from orchestrator.measure.ncu import find_ncu, missing_ncu, ncu_version
+from orchestrator.model.errors import InputError
+from orchestrator.model.hardware import Diagnosis, Gpu, Node
+from orchestrator.model.sweep import ProfilerSettings
+
+
+def diagnose_node(node: Node, settings: ProfilerSettings) -> list[Diagnosis]:
+    software = node.software
+    blocked = [f"gpu{link.accessor}-gpu{link.owner}" for link in node.links if not link.peer_access]
+    return [
+        Diagnosis(check="driver", ok=True, found=f"{software['driver']}, CUDA {software['cuda']}"),
+        Diagnosis(check="CUPTI", ok=True, found=f"API version {software['cupti']}"),
+        *_ncu_checks(settings),
+        *_services(),
+        Diagnosis(
+            check="peer access",
+            ok=not blocked,
+            found=f"off for {', '.join(blocked)}"
+            if blocked
+            else "on for every pair"
+            if node.links
+            else "one GPU, so no pairs",
+            fix="GeForce cards have none. Elsewhere, check ACS and the IOMMU (nvidia-smi topo -p2p r).",
+            required=False,
+        ),
+    ]
+
+
+def diagnose_gpu(gpu: Gpu, measurer_for: Callable[[str], Measurer]) -> Iterator[Diagnosis]:
+    name = f"gpu{gpu.index}"
+    try:
+        compiled(harness_program(gpu.compute_capability))
+    except InputError as error:
+        fix = "NVRTC 13 compiles for compute capability 7.5 and later. Reinstall nvidia-cuda-nvrtc."
+        yield Diagnosis(check=f"{name} NVRTC", ok=False, found=str(error), fix=fix)
+        return
+    yield Diagnosis(check=f"{name} NVRTC", ok=True, found=f"compiles for {gpu.model} (sm_{gpu.compute_capability})")
+    denied = measurer_for(gpu.uuid).counting.try_one_counter()
+    found, fix = (denied.problem.cause, denied.problem.fix) if denied else ("readable", "")
+    yield Diagnosis(check=f"{name} counters", ok=not denied, found=found, fix=fix)
+    is_exclusive = attribute(device_of(gpu.uuid), "COMPUTE_MODE") != 0
+    yield Diagnosis(
+        check=f"{name} mode",
+        ok=not is_exclusive,
+        found="one process at a time" if is_exclusive else "default compute mode",
+        fix="Peer points need a second process on the owner. Ask for the default compute mode, or leave them out.",
+        required=False,
+    )
+    others = Health(gpu.uuid).processes() - 1
+    yield Diagnosis(
+        check=f"{name} idle",
+        ok=others <= 0,
+        found=f"{others} other compute processes" if others > 0 else "no other compute process",
+        fix="Wait for them (nvidia-smi lists them), or leave this GPU out with CUDA_VISIBLE_DEVICES.",
+    )
+
+
+def _ncu_checks(settings: ProfilerSettings) -> Iterator[Diagnosis]:
+    if ncu := find_ncu(settings):
+        yield Diagnosis(check="ncu", ok=True, found=f"{ncu_version(ncu)} at {ncu}")
+    else:
+        problem = missing_ncu(settings)
+        yield Diagnosis(check="ncu", ok=False, found=problem.cause, fix=problem.fix, required=False)
+    temporary = Path(tempfile.gettempdir())
+    locks = [*temporary.glob("nsight-compute-lock*"), *temporary.glob("nvidia/nsight_compute/*lock*")]
+    foreign = [f"{lock} belongs to user {lock.stat().st_uid}" for lock in locks if not os.access(lock, os.W_OK)]
+    yield Diagnosis(
+        check="ncu lock",
+        ok=not foreign,
+        found="; ".join(foreign) or f"can be taken in {temporary}",
+        fix=problem_of("lock-file", "").fix,
+        required=False,
+    )
+
+
+def _services() -> Iterator[Diagnosis]:
+    running = {process.info["name"] for process in psutil.process_iter(["name"])}
+    for check, names, fix in (
+        ("DCGM", {"nv-hostengine", "dcgm-exporter"}, problem_of("counters-busy", "").fix),
+        (
+            "MPS",
+            {"nvidia-cuda-mps-control", "nvidia-cuda-mps-server"},
+            "Under MPS, counters include other clients' work. Ask for a node without it.",
+        ),
+    ):
+        found = ", ".join(sorted(names & running))
+        state = f"{found} is running" if found else "not seen"
+        yield Diagnosis(check=check, ok=not found, found=state, fix=fix, required=False)

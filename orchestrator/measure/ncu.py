@@ -1,0 +1,165 @@
+"""Runs a program under ncu and reads what it found."""
+
+import contextlib
+import os
+import re
+import shutil
+import subprocess
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from orchestrator.explain.readers.ncu_errors import diagnose, inaccessible_metrics, problem_of
+from orchestrator.model.outcome import Counters
+from orchestrator.model.profile import Kernel, Problem
+from orchestrator.model.sweep import ProfilerSettings
+
+_POLL_S = 0.05
+_OUTPUT_TAIL = 1500
+_TOOLKIT_BIN = "/usr/local/cuda/bin"
+
+
+class ProfilerError(Exception):
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(f"{problem.cause} {problem.fix}".strip())
+        self.problem = problem
+
+
+@dataclass(frozen=True)
+class NcuRun:
+    program: Sequence[str]
+    metrics: Sequence[str]
+    replay_mode: str
+    cache_control: str
+    filters: Sequence[str] = ()
+    env: Mapping[str, str] = field(default_factory=dict)
+    cwd: str | None = None
+    time_limit_s: float | None = None
+
+
+@dataclass(frozen=True)
+class NcuResult:
+    kernels: list[Kernel]
+    report: bytes
+
+    def by_nvtx_range(self, metrics: Sequence[str]) -> dict[str, Counters]:
+        return {each.nvtx_ranges[-1]: counters_of(each, metrics) for each in self.kernels if each.nvtx_ranges}
+
+    @property
+    def passes(self) -> int | None:
+        return int(passes) if (passes := counters_of(self.kernels[0], [PASSES])[PASSES]) else None
+
+
+PASSES = "profiler__replayer_passes"
+
+
+def find_ncu(settings: ProfilerSettings) -> str | None:
+    return shutil.which(settings.ncu_path) or shutil.which(settings.ncu_path, path=_TOOLKIT_BIN)
+
+
+def missing_ncu(settings: ProfilerSettings) -> Problem:
+    cause = f"ncu was not found as '{settings.ncu_path}'."
+    return Problem("no-ncu", cause, cause, "Install Nsight Compute, or set profiler.ncu_path.")
+
+
+def ncu_version(path: str) -> str | None:
+    output = subprocess.run([path, "--version"], capture_output=True, text=True, timeout=30).stdout
+    return match[1] if (match := re.search(r"Version (\d+\.\d+\.\d+)", output)) else None
+
+
+def counters_of(kernel: Kernel, metrics: Sequence[str]) -> Counters:
+    values = ((name, kernel.metrics.get(name)) for name in metrics)
+    return {name: value if isinstance(value, int | float) else None for name, value in values}
+
+
+def command_line(ncu: str, run: NcuRun, settings: ProfilerSettings, folder: Path) -> list[str]:
+    options = {
+        "config-file": "off",
+        "clock-control": settings.clock_control,
+        "cache-control": run.cache_control,
+        "replay-mode": run.replay_mode,
+        "target-processes": "all",
+        "metrics": ",".join((*run.metrics, PASSES)),
+        "apply-rules": "off",
+        "log-file": str(folder / "ncu.log"),
+        "export": str(folder / "report.ncu-rep"),
+    }
+    if run.replay_mode == "application":
+        options["app-replay-buffer"] = "memory"
+    pairs = [word for name, value in options.items() for word in (f"--{name}", value)]
+    return [ncu, *pairs, "--disable-extra-suffixes", "--force-overwrite", *run.filters, *run.program]
+
+
+def run_ncu(run: NcuRun, settings: ProfilerSettings, folder: Path, on_poll: Callable[[], None]) -> NcuResult:
+    """Counters that this GPU may not read are left out, so that they do not cost the others."""
+    ncu = find_ncu(settings)
+    if not ncu:
+        raise ProfilerError(missing_ncu(settings))
+    log, report, output = folder / "ncu.log", folder / "report.ncu-rep", folder / "output.txt"
+    for stale in (log, report):
+        stale.unlink(missing_ok=True)
+    status = _execute(command_line(ncu, run, settings, folder), output, on_poll, run)
+    log_text = log.read_text(errors="replace") if log.exists() else ""
+    said = output.read_text(errors="replace")[-_OUTPUT_TAIL:].strip()
+    if status is None:
+        raise ProfilerError(_timed_out(run, log_text))
+    refused = set(inaccessible_metrics(log_text))
+    readable = [name for name in run.metrics if not {name, name.partition(".")[0]} & refused]
+    if 0 < len(readable) < len(run.metrics):
+        return run_ncu(replace(run, metrics=readable), settings, folder, on_poll)
+    problems = diagnose(log_text or said)
+    # Not on a mere warning, such as the one about MIG.
+    if "==ERROR==" in log_text or status or not report.exists():
+        kind = "application-failed" if status else "no-kernels"
+        problem = problems[0] if problems else problem_of(kind, f"exit status {status}")
+        details = f"\nncu said: {problem.message}" + (f"\nThe program's last output:\n{said}" if said else "")
+        raise ProfilerError(replace(problem, fix=problem.fix + details))
+    return NcuResult(_read_report(ncu, report, on_poll), report.read_bytes())
+
+
+def _read_report(ncu: str, report: Path, on_poll: Callable[[], None]) -> list[Kernel]:
+    """Through the ncu that wrote it, which no version of a reader can lag behind.
+
+    It is a second run because ncu names no kernel in its log while it prints CSV.
+    """
+    from orchestrator.explain.readers.profiles import read_profile
+
+    table = report.with_suffix(".csv")
+    options = ["--config-file", "off", "--csv", "--page", "details", "--print-units", "base"]
+    _execute([ncu, *options, "--import", str(report)], table, on_poll)
+    return read_profile(table).kernels
+
+
+def _execute(argv: list[str], output: Path, on_poll: Callable[[], None], run: NcuRun | None = None) -> int | None:
+    """The exit status, or None past the time limit."""
+    run = run or NcuRun(argv, (), "", "")
+    # TMPDIR stays as it is: ncu's lock lives there, and every worker must see the same one.
+    env = os.environ | dict(run.env) | {"LC_ALL": "C"}
+    deadline = time.monotonic() + (run.time_limit_s or float("inf"))
+    with output.open("wb") as sink:
+        process = subprocess.Popen(argv, stdin=subprocess.DEVNULL, stdout=sink, stderr=sink, env=env, cwd=run.cwd)
+    while time.monotonic() < deadline:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            return process.wait(_POLL_S)
+        on_poll()
+    _kill_tree(process.pid)
+    process.wait()
+    return None
+
+
+def _kill_tree(pid: int) -> None:
+    import psutil
+
+    root = psutil.Process(pid)
+    for process in (*root.children(recursive=True), root):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.kill()
+
+
+def _timed_out(run: NcuRun, log: str) -> Problem:
+    kernels = re.findall(r'Profiling "([^"\n]+)"', log)
+    last = f"The last kernel was {kernels[-1]}." if kernels else "ncu had named no kernel."
+    cause = f"The program was ended at its time limit of {run.time_limit_s:g} s. {last}"
+    fix = "Raise time_limit_s or narrow the kernel filter. Kernels that wait for each other hang under ncu."
+    return Problem("timed-out", cause, cause, fix)

@@ -1,0 +1,67 @@
+"""Which of a placement's sites have the memory for a point."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from orchestrator.model.expressions import Evaluator, names_in
+from orchestrator.model.hardware import FLUSH_L2_MULTIPLE, Node, Site
+from orchestrator.model.sizes import format_size
+from orchestrator.model.workload import KernelWorkload, Workload
+from orchestrator.planning.placement import Placement
+
+# For a context and the profiler's buffers, besides the workload's own.
+_CONTEXT_BYTES = 2**30
+# Pinned memory cannot be swapped out, so taking all of it would starve the host.
+_PINNABLE_SHARE = 0.8
+
+Demand = dict[str, int]  # Bytes by aperture.
+
+
+def demand_of(workload: Workload, evaluator: Evaluator) -> Demand | str:
+    """What a point needs, or the requirement that it fails."""
+    for requirement in workload.requires:
+        if not evaluator.value(requirement.that):
+            return requirement.reason
+    demand: Demand = defaultdict(int)
+    if isinstance(workload, KernelWorkload):
+        for name, aperture in workload.apertures(evaluator.scope).items():
+            demand[aperture] += evaluator.count(workload.buffers[name].size)
+    return demand
+
+
+def names_in_demand(workload: Workload) -> set[str]:
+    """Points that agree on these have the same demand."""
+    names = {name for requirement in workload.requires for name in names_in(requirement.that)}
+    for buffer in workload.buffers.values() if isinstance(workload, KernelWorkload) else ():
+        names |= {buffer.aperture, *names_in(buffer.size)}
+    return workload.with_their_sources(names)
+
+
+class FreeMemory:
+    def __init__(self, nodes: Sequence[Node]) -> None:
+        self._host_free = {node.name: node.host_free_bytes for node in nodes}
+        self._least: dict[tuple[Placement, str], float] = {}
+        self._subsets: dict[tuple[int, ...], tuple[Site, ...]] = {}
+
+    def sites_for(self, placement: Placement, demand: Demand) -> tuple[Site, ...] | str:
+        """Or, where there is none, what is short. Equal sets are one tuple, by which spans are grouped."""
+        if all(needed <= self._least_free(placement, aperture) for aperture, needed in demand.items()):
+            return placement.sites
+        short = [[a for a, needed in demand.items() if needed > self._free(site, a)] for site in placement.sites]
+        if sites := tuple(site for site, lacks in zip(placement.sites, short, strict=True) if not lacks):
+            return self._subsets.setdefault(tuple(map(id, sites)), sites)
+        aperture = short[0][0]
+        free = max(0, *(self._free(site, aperture) for site in placement.sites))
+        return f"needs {format_size(demand[aperture])} of {aperture} memory, and {format_size(free)} is free"
+
+    def _least_free(self, placement: Placement, aperture: str) -> float:
+        if (placement, aperture) not in self._least:
+            self._least[placement, aperture] = min(self._free(site, aperture) for site in placement.sites)
+        return self._least[placement, aperture]
+
+    def _free(self, site: Site, aperture: str) -> float:
+        if aperture == "sysmem":
+            host_free = self._host_free[site.node]
+            return float("inf") if host_free is None else _PINNABLE_SHARE * host_free
+        gpu = site.peer if aperture == "peer" and site.peer else site.gpu
+        return gpu.free_bytes - _CONTEXT_BYTES - FLUSH_L2_MULTIPLE * gpu.l2_bytes

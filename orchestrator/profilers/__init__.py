@@ -1,1 +1,0 @@
-"""Counter collection through CUPTI and ncu."""

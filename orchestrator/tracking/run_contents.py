@@ -1,0 +1,113 @@
+"""What goes into each MLflow run: its name, params, tags and metrics."""
+
+import math
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+
+from orchestrator.analysis.rates import derived_rates
+from orchestrator.model.commands import command_for_sweep
+from orchestrator.model.counters import lookup
+from orchestrator.model.journal import Start
+from orchestrator.model.rows import Row
+from orchestrator.model.sweep import Sweep
+from orchestrator.model.work import Curve
+from orchestrator.tracking.client import metric_name
+
+SWEEP_TAG, CURVE_TAG, POINTS_TAG = "cachesweep.sweep", "cachesweep.curve", "points"
+PARENT_KEY = "sweep"  # The parent's CURVE_TAG.
+FOOTPRINT = "footprint_bytes"
+FINDINGS_FILE = "findings.json"
+LONGEST_NAME = 250
+_PLACE_TAGS = ("node", "gpu", "peer_gpu", "gpu_model", "gpu_uuid")
+_HEADLINES = ("bandwidth_gbps", "latency_cycles", "time_ns", "noise_pct")
+# MLflow's step axis is linear, so the step is logarithmic: 23000 is 2^23 bytes.
+_STEPS_AN_OCTAVE = 1000
+
+
+@dataclass
+class Tally:
+    """What a curve's points add up to so far."""
+
+    points: int = 0
+    failed: int = 0
+    failing_checks: int = 0
+    places: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+
+    def add(self, rows: Sequence[Row]) -> None:
+        self.points += 1
+        self.failed += rows[0]["status"] == "failed"
+        self.failing_checks += any(row["failed_checks"] for row in rows)
+        for name in _PLACE_TAGS:
+            if rows[0][name] is not None:
+                self.places[name].add(str(rows[0][name]))
+
+    def tags(self, start: Start) -> dict[str, str]:
+        counts = {"points_failed": self.failed, "points_failing_checks": self.failing_checks, POINTS_TAG: self.points}
+        return {
+            **{name: ", ".join(sorted(values)) for name, values in self.places.items()},
+            **software_tags(start, self.places.get("node", ())),
+            **{name: str(count) for name, count in counts.items()},
+        }
+
+
+def sweep_params(start: Start) -> dict[str, str]:
+    """Params cannot change, so those that a resume may widen are tags."""
+    sweep = start.sweep
+    timing = {f"timing.{name}": str(value) for name, value in sweep.timing}
+    return timing | {"counters": ",".join(sweep.counters), "clock_control": sweep.profiler.clock_control}
+
+
+def sweep_tags(start: Start) -> dict[str, str]:
+    gpus = [gpu for node in start.nodes for gpu in node.gpus]
+    return {
+        "experiment": start.sweep.name,
+        "command": command_for_sweep(start.sweep),
+        "node": ", ".join(node.name for node in start.nodes),
+        "gpu_model": ", ".join(sorted({gpu.model for gpu in gpus})),
+        "gpus": str(len(gpus)),
+        **{f"grid.{axis}": ", ".join(map(str, values)) for axis, values in start.sweep.grid.axes.items()},
+        **software_tags(start, {node.name for node in start.nodes}),
+    }
+
+
+def software_tags(start: Start, nodes: Collection[str]) -> dict[str, str]:
+    versions: dict[str, set[str]] = {}
+    for node in start.nodes:
+        for name, version in node.software.items() if node.name in nodes else ():
+            versions.setdefault(f"version.{name}", set()).add(version)
+    return {name: ", ".join(sorted(each)) for name, each in versions.items()}
+
+
+def curve_params(curve: Curve, row: Row) -> dict[str, str]:
+    fixed = {"gpu_model": row["gpu_model"], "link": row["link"]}
+    return {name: str(value) for name, value in (curve.axes() | fixed).items() if value is not None}
+
+
+def point_metrics(sweep: Sweep, rows: Sequence[Row]) -> tuple[int, dict[str, float]]:
+    """A point's step and its metrics under short names. A program's kernels are added up."""
+    row = rows[0] if len(rows) == 1 else _added_up(rows)
+    values = {name: row.get(name) for name in _HEADLINES} | derived_rates(row)
+    for name, label in (sweep.counters | sweep.peer_counters).items():
+        values[_counter_metric(label)] = lookup(row, name)
+    footprint = rows[0]["footprint"]
+    values |= {FOOTPRINT: footprint, "failed": 1 if rows[0]["status"] == "failed" else None}
+    step = round(_STEPS_AN_OCTAVE * math.log2(footprint)) if isinstance(footprint, int) else 0
+    numbers = {name: float(value) for name, value in values.items() if isinstance(value, int | float)}
+    # MLflow would store infinity as a large number.
+    return step, {name: value for name, value in numbers.items() if math.isfinite(value)}
+
+
+@cache
+def _counter_metric(label: str) -> str:
+    return f"counters/{metric_name(label)}"[:LONGEST_NAME]
+
+
+def _added_up(rows: Sequence[Row]) -> Row:
+    total: Row = {}
+    for name in rows[0]:
+        numbers = [value for row in rows if isinstance(value := row.get(name), int | float)]
+        if (name == "time_ns" or name.endswith(".sum")) and len(numbers) == len(rows):
+            total[name] = sum(numbers)
+    return total

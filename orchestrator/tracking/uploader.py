@@ -1,0 +1,136 @@
+"""Runs the MLflow mirror in a process of its own, so that measuring never waits for it.
+
+The process reads lines on standard input: its order as JSON, then an empty line whenever the
+journal has grown. When the input closes, for whatever reason, it finishes the delivery and prints
+its upload.
+"""
+
+import contextlib
+import json
+import os
+import select
+import subprocess
+import sys
+import time
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from filelock import FileLock
+
+from orchestrator.store.folder import SweepFolder
+from orchestrator.store.secrets import redacted
+from orchestrator.tracking.client import import_mlflow
+
+_RETRY_AFTER_S = 5
+_LAST_TRIES = 2
+
+
+@dataclass(frozen=True)
+class Upload:
+    uri: str
+    link: str | None = None
+    experiment_id: str | None = None
+    run_id: str | None = None
+    error: str | None = None
+
+    @classmethod
+    def of(cls, folder: SweepFolder) -> "Upload | None":
+        return cls(**json.loads(folder.mirror_state.read_bytes())) if folder.mirror_state.exists() else None
+
+
+class Uploader:
+    def __init__(self, uri: str) -> None:
+        self._uri, self._is_following = uri, False
+        # In its own session, so that it outlives a Ctrl-C and closes the runs.
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-m", __name__],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+            bufsize=0,
+        )
+        assert self._process.stdin and self._process.stdout
+        self._input, self._output = self._process.stdin, self._process.stdout
+
+    def follow(self, folder: SweepFolder, experiment: str) -> None:
+        self._send(json.dumps({"uri": self._uri, "experiment": experiment, "folder": str(folder.path)}))
+        os.set_blocking(self._input.fileno(), False)
+        self._is_following = True
+
+    def nudge(self) -> None:
+        if self._is_following:
+            self._send("")
+
+    def _send(self, line: str) -> None:
+        with contextlib.suppress(OSError):
+            self._input.write(f"{line}\n".encode())
+
+    def release(self) -> None:
+        """Says that the folder is complete."""
+        self._input.close()
+
+    def is_done_within(self, seconds: float) -> bool:
+        self.release()
+        return bool(select.select([self._output], [], [], seconds)[0])
+
+    def wait(self) -> Upload:
+        self.release()
+        answer = self._output.read().splitlines()
+        self._output.close()
+        self._process.wait()
+        with contextlib.suppress(IndexError, ValueError):
+            return Upload(**json.loads(answer[-1]))
+        return Upload(redacted(self._uri), error="The process that writes to MLflow ended early.")
+
+    def leave(self) -> None:
+        """After an error. A uploader that has a sweep goes on alone, and closes its runs."""
+        self.release()
+        if not self._is_following:
+            with self._process:
+                self._process.kill()
+
+
+def _deliver(uri: str, experiment: str, folder: SweepFolder) -> Upload:
+    from orchestrator.tracking.mirror import Mirror
+
+    mirror, not_before, tries_left, more = None, 0.0, _LAST_TRIES, True
+    while True:
+        try:
+            if not more or time.monotonic() >= not_before:
+                mirror = mirror or Mirror(uri, experiment, folder)
+                if not more:
+                    mirror.finish()
+                    return Upload(redacted(uri), mirror.link, mirror.experiment_id, mirror.run_id)
+                mirror.catch_up()
+        except Exception as error:  # Whatever MLflow or its database raises, the folder still holds the sweep.
+            mirror, not_before = None, time.monotonic() + _RETRY_AFTER_S
+            tries_left -= not more
+            if not tries_left:
+                return Upload(redacted(uri), error=redacted(cause_of(error)))
+        more = more and bool(os.read(0, 65536))
+
+
+def cause_of(error: BaseException) -> str:
+    while isinstance(deeper := error.__cause__ or error.__context__, Exception):
+        error = deeper
+    return (str(error).strip().splitlines() or [type(error).__name__])[0][:300]
+
+
+def _main() -> None:
+    import_mlflow()
+    with open(0, "rb", buffering=0, closefd=False) as orders:
+        order = json.loads(orders.readline() or "null")
+    if order:
+        folder = SweepFolder(Path(order["folder"]))
+        # A killed sweep's uploader may still be at work when its resume starts.
+        with FileLock(folder.path / ".mlflow.lock"):
+            upload = json.dumps(asdict(_deliver(order["uri"], order["experiment"], folder)))
+            with contextlib.suppress(Exception):
+                folder.write(folder.mirror_state, upload)
+        print(upload, flush=True)
+    os._exit(0)  # Unloading MLflow takes a third of a second.
+
+
+if __name__ == "__main__":
+    _main()

@@ -1,0 +1,192 @@
+"""The ncu driver against output recorded on an H100, and CUPTI's counter names for each chip."""
+
+import json
+import sys
+from dataclasses import replace
+
+import psutil
+import pytest
+from harness import ROOT, wait_for
+from standin import make_node
+
+from orchestrator.app.planning import load_sweep, plan_on
+from orchestrator.config.compose import shipped_counters
+from orchestrator.measure.chips import Chip, check_spelling, collectable_groups, schedule
+from orchestrator.measure.ncu import NcuRun, ProfilerError, run_ncu
+from orchestrator.measure.programs import profile_program
+from orchestrator.measure.ranges import without_background
+from orchestrator.model.errors import InputError
+from orchestrator.model.sweep import ProfilerSettings
+from orchestrator.model.work import Job
+
+TEX = "lts__t_sectors_srcunit_tex"
+FABRIC = "lts__t_sectors_srcunit_ltcfabric.sum"
+RUN = NcuRun(["./app"], [f"{TEX}.sum", f"{TEX}_lookup_hit.sum", FABRIC, "sm__absent.sum"], "application", "none")
+FAKE_NCU = f"""#!{sys.executable}
+import json, os, pathlib, shutil, subprocess, sys
+data, here, args = pathlib.Path({str(ROOT / "tests" / "data")!r}), pathlib.Path(__file__).parent, sys.argv[1:]
+if "--import" in args:
+    sys.exit(print((data / "h100_read.csv").read_text()))
+with (here / "calls").open("a") as calls:
+    print(json.dumps([args, dict(os.environ)]), file=calls)
+value = lambda name: args[args.index(name) + 1]
+log = pathlib.Path(value("--log-file"))
+if "nvlrx" in value("--metrics"):
+    shutil.copy(data / "h100_inaccessible.log", log)
+    sys.exit(9)
+log.write_text(os.environ.get("SAYS", ""))
+if "HANGS" in os.environ:
+    child = subprocess.Popen(["sleep", "600"], process_group=0)
+    (here / "child").write_text(str(child.pid))
+    child.wait()
+if "NO_REPORT" not in os.environ:
+    shutil.copy(data / "h100_read.ncu-rep", value("--export"))
+"""
+
+
+@pytest.fixture
+def settings(tmp_path):
+    (tmp_path / "ncu").write_text(FAKE_NCU)
+    (tmp_path / "ncu").chmod(0o700)
+    return ProfilerSettings(name="ncu", ncu_path=str(tmp_path / "ncu"))
+
+
+def calls(tmp_path):
+    return [json.loads(line) for line in (tmp_path / "calls").read_text().splitlines()]
+
+
+def test_the_command_line_leaves_clocks_and_caches_alone(settings, tmp_path):
+    run_ncu(replace(RUN, metrics=["a__b.sum"]), settings, tmp_path, lambda: None)
+    ((argv, env),) = calls(tmp_path)
+    assert " ".join(argv) == (
+        "--config-file off --clock-control none --cache-control none --replay-mode application "
+        "--target-processes all --metrics a__b.sum,profiler__replayer_passes --apply-rules off "
+        f"--log-file {tmp_path}/ncu.log --export {tmp_path}/report.ncu-rep --app-replay-buffer memory "
+        "--disable-extra-suffixes --force-overwrite ./app"
+    )
+    assert env["LC_ALL"] == "C"
+
+
+def test_results_come_by_point_id_with_background_removed_and_missing_as_none(settings, tmp_path):
+    result = run_ncu(RUN, settings, tmp_path, lambda: None)
+    raw = result.by_nvtx_range(RUN.metrics)
+    points = without_background(raw)
+    assert all(point.endswith("-8388608") for point in points)
+    (cold_id, cold), (_, warm) = sorted(points.items(), key=lambda each: each[1][f"{TEX}_lookup_hit.sum"])
+    assert (cold[f"{TEX}.sum"], cold[f"{TEX}_lookup_hit.sum"], warm[f"{TEX}_lookup_hit.sum"]) == (262144, 0, 262144)
+    assert cold["sm__absent.sum"] is None
+    assert cold[FABRIC] == pytest.approx(262144 / 2, rel=0.01) != raw[cold_id][FABRIC]
+    assert (result.passes, result.report[:4]) == (4, b"NVR\0")
+
+
+def test_an_inaccessible_counter_does_not_lose_the_rest(settings, tmp_path):
+    metrics = ["nvlrx__bytes.sum", f"{TEX}.sum"]
+    result = run_ncu(replace(RUN, metrics=metrics), settings, tmp_path, lambda: None)
+    assert len(calls(tmp_path)) == 2
+    assert {"nvlrx__bytes.sum": None, f"{TEX}.sum": 262144} in result.by_nvtx_range(metrics).values()
+
+
+@pytest.mark.parametrize(
+    ("says", "kind", "fix"),
+    [
+        ("==ERROR== ERR_NVGPUCTRPERM - The user does not have permission", "no-permission", "SYS_ADMIN"),
+        ("==ERROR== ERR_NVGPUCTRPERM: a driver resource was unavailable", "counters-busy", "dcgmi profile --pause"),
+        ("==WARNING== No kernels were profiled.", "no-kernels", "--kernel-name"),
+        ("", "no-kernels", "--kernel-name"),
+    ],
+)
+def test_a_run_that_exits_0_with_nothing_is_a_failure_with_its_fix(settings, tmp_path, says, kind, fix):
+    with pytest.raises(ProfilerError, match=fix) as failure:
+        run_ncu(replace(RUN, env={"SAYS": says, "NO_REPORT": "1"}), settings, tmp_path, lambda: None)
+    assert failure.value.problem.kind == kind
+
+
+def test_a_hang_ends_the_program_too_and_names_the_last_kernel(settings, tmp_path):
+    env = {"HANGS": "1", "SAYS": '==PROF== Profiling "first" - 0\n==PROF== Profiling "all_reduce" - 1: 0%'}
+    with pytest.raises(ProfilerError, match="The last kernel was all_reduce"):
+        run_ncu(replace(RUN, env=env, time_limit_s=2), settings, tmp_path, lambda: None)
+    child = int((tmp_path / "child").read_text())
+    wait_for(lambda: not psutil.pid_exists(child) or psutil.Process(child).status() == "zombie", "the program's end")
+
+
+def test_a_missing_ncu_is_named(tmp_path):
+    with pytest.raises(ProfilerError, match=r"profiler\.ncu_path"):
+        run_ncu(RUN, ProfilerSettings(name="ncu", ncu_path="no-such-ncu"), tmp_path, lambda: None)
+
+
+PROGRAM = """
+command: [echo, "--bytes={footprint}", "{label}", "{{as is}}", "$(touch owned); *"]
+parameters: {label: plain, idle: 0}
+env: {SIZE: "{footprint}"}
+kernel_name: "regex:gemm.*"
+launch_skip: 2
+launch_count: 3
+"""
+
+
+def program_sweep(tmp_path, *overrides, text=PROGRAM):
+    (tmp_path / "workload").mkdir()
+    (tmp_path / "workload" / "mine.yaml").write_text(text)
+    return load_sweep(["grid.workload=mine", "grid.footprint=1KiB", *overrides], tmp_path)[0]
+
+
+@pytest.mark.parametrize(("cache_control", "replay"), [("all", "kernel"), ("none", "application")])
+def test_a_program_gets_its_placeholders_as_plain_arguments(settings, tmp_path, cache_control, replay):
+    sweep = program_sweep(tmp_path, "grid.label='a b; {footprint}'", f"grid.cache_control={cache_control}")
+    (span,) = plan_on(sweep, [make_node()]).spans
+    job = Job(span.sites[0], (), {}, (), sweep.timing, settings, str(tmp_path))
+    launches, _ = profile_program(job, span.points()[0], sweep.workloads["mine"], [f"{TEX}.sum"], lambda: None)
+    ((argv, env),) = calls(tmp_path)
+    assert argv[-4:] == ["--bytes=1024", "a b; {footprint}", "{as is}", "$(touch owned); *"]
+    assert argv[-8:-5] == ["--kernel-name=regex:gemm.*", "--launch-skip=2", "--launch-count=3"]
+    assert f"--cache-control {cache_control} --replay-mode {replay}" in " ".join(argv)
+    assert (env["SIZE"], env["CUDA_VISIBLE_DEVICES"]) == ("1024", span.sites[0].gpu.uuid)
+    assert [launch.counters[f"{TEX}.sum"] for launch in launches] == [0, 0, 0, 262144, 262144]
+
+
+def test_a_programs_words_are_passed_as_typed(tmp_path):
+    text = "command: [./app, 1e6, 1.10, off, 010, 10:30, {footprint}]\nenv: {FOO: on}"
+    workload = program_sweep(tmp_path, text=text).workloads["mine"]
+    assert (" ".join(workload.command), workload.env) == ("./app 1e6 1.10 off 010 10:30 {footprint}", {"FOO": "on"})
+
+
+@pytest.mark.parametrize(
+    ("override", "text", "message"),
+    [
+        ("grid.aperture=[device,sysmem]", PROGRAM, "grid.aperture: mine never uses it"),
+        ("grid.idle=[1,2]", PROGRAM, "grid.idle: mine never uses it"),
+        ("name=x", "command: [./app, '{footprint // 4}']", "never filled in"),
+        ("grid.label=1.10", PROGRAM, "Put it in quotes"),
+        ("name=x", "command: [./app]", "grid.footprint: mine never uses it"),
+        ("name=x", "command: ./app --size 3", "No shell splits it"),
+        ("name=x", "command: [./app, '{footprnt}']", "Did you mean footprint"),
+    ],
+)
+def test_an_axis_or_placeholder_that_does_nothing_is_refused(tmp_path, override, text, message):
+    with pytest.raises(InputError, match=message):
+        program_sweep(tmp_path, override, text=text)
+
+
+@pytest.mark.parametrize(
+    ("chip", "name", "expected"),
+    [
+        ("gh100", f"{TEX}_aperture_sysmem.sum", f"{TEX}_aperture_sysmem.sum"),
+        ("gb100", f"{TEX}_aperture_sysmem.sum", f"sys{TEX}_aperture_sysmem.sum"),
+        ("gb202", "dram__bytes_read.sum", "dram__bytes_op_read.sum"),
+        ("ad102", FABRIC, None),
+        ("tu102", f"{TEX}_evict_last.sum", None),
+    ],
+)
+def test_counter_sets_resolve_to_what_each_chip_has_and_can_be_scheduled(chip, name, expected):
+    resolved = Chip(chip).resolve(sorted(shipped_counters()))
+    assert resolved[name] == expected
+    present = [each for each in resolved.values() if each]
+    assert len(present) >= len(resolved) - 6
+    for group in collectable_groups(present):
+        with Chip(chip).host() as host:
+            assert schedule(host, group)[1] >= 1
+
+
+def test_an_h100_has_every_shipped_counter():
+    check_spelling(shipped_counters())
+    assert all(Chip("gh100").resolve(shipped_counters()).values())

@@ -1,0 +1,213 @@
+import json
+from collections import Counter
+from functools import cache
+from itertools import combinations
+
+import pytest
+from harness import ONE_CURVE, cachesweep
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from standin import make_node
+
+from orchestrator.config.compose import compose_sweep
+from orchestrator.measure.sampling import sample_until_steady
+from orchestrator.model.hardware import Link
+from orchestrator.planning.planner import make_plan
+from orchestrator.planning.refine import footprints_around_steps
+from orchestrator.planning.scheduler import Scheduler
+
+
+@cache
+def sweep_of(*overrides):
+    return compose_sweep([*ONE_CURVE, "grid.footprint=1MiB", *overrides])[0]
+
+
+def sites(nodes, *overrides):
+    return [[site.label for site in span.sites] for span in make_plan(sweep_of(*overrides), nodes).spans]
+
+
+def reasons(nodes, *overrides):
+    return [skip.reason for skip in make_plan(sweep_of(*overrides), nodes).skips]
+
+
+MIXED = [make_node("a", range(3), ("NV4", "PHB")), make_node("b", (2, 5), ("SYS",), model="Other", l2_bytes=6 << 20)]
+
+
+@pytest.mark.parametrize(
+    ("topology", "expected"),
+    [
+        ("single", [["a:gpu0", "a:gpu1", "a:gpu2"], ["b:gpu2", "b:gpu5"]]),
+        ("each", [["a:gpu0"], ["a:gpu1"], ["a:gpu2"], ["b:gpu2"], ["b:gpu5"]]),
+        ("nvlink", [["a:gpu0-gpu1 NV4", "a:gpu1-gpu0 NV4", "a:gpu1-gpu2 NV4", "a:gpu2-gpu1 NV4"]]),
+        ("pcie", [["a:gpu0-gpu2 PHB", "a:gpu2-gpu0 PHB"], ["b:gpu2-gpu5 SYS", "b:gpu5-gpu2 SYS"]]),
+        ("gpu2", [["a:gpu2"], ["b:gpu2"]]),
+        ("b:GPU5-2", [["b:gpu5-gpu2 SYS"]]),
+        ("a:gpu0-gpu0", [["a:gpu0-gpu0 X"]]),
+        (MIXED[1].gpus[1].uuid[:12], [["b:gpu5"]]),
+    ],
+)
+def test_each_topology_names_its_sites(topology, expected):
+    assert sites(MIXED, f"grid.topology={topology}") == expected
+
+
+def test_all_pairs_are_ordered():
+    assert len(sites(MIXED, "grid.topology=all_pairs")) == 6 + 2
+
+
+def test_peer_memory_on_one_gpu_takes_its_nearest_neighbour():
+    assert sites(MIXED[:1], "grid.topology=gpu2", "grid.aperture=peer") == [["a:gpu2-gpu1 NV4"]]
+
+
+def test_l2_multiples_follow_each_model():
+    plan = make_plan(sweep_of("grid.footprint=2xL2"), MIXED)
+    assert [list(span.footprints) for span in plan.spans] == [[100 << 20], [12 << 20]]
+
+
+def test_sysmem_goes_on_the_near_or_the_far_node():
+    sweep = sweep_of("grid.aperture=[device,sysmem]", "grid.host_numa=[near,far]", "grid.topology=gpu5")
+    placed = [(span.curve.host_numa, span.sites[0].host_numa_node) for span in make_plan(sweep, MIXED).spans]
+    assert placed == [(None, None), ("near", 1), ("far", 0)]
+
+
+def test_floating_work_avoids_gpus_that_are_busy_or_full():
+    node = make_node("a", range(3))
+    changes = ({"busy": True}, {"free_bytes": 2 << 30}, {})
+    gpus = tuple(gpu.model_copy(update=change) for gpu, change in zip(node.gpus, changes, strict=True))
+    found = sites([node.model_copy(update={"gpus": gpus})], "grid.footprint=[1MiB,4GiB]")
+    assert found == [["a:gpu1", "a:gpu2"], ["a:gpu2"]]
+
+
+GEFORCE = make_node("g", (0, 1)).model_copy(
+    update={"links": tuple(Link(accessor=a, owner=1 - a, kind="PHB", peer_access=False) for a in (0, 1))}
+)
+
+
+@pytest.mark.parametrize(
+    ("node", "overrides", "reason"),
+    [
+        (make_node(), ["grid.aperture=peer"], "needs two GPUs"),
+        (make_node(), ["grid.topology=all_pairs"], "needs two GPUs"),
+        (make_node(compute_capability=70), [], "Turing"),
+        (make_node().model_copy(update={"numa_nodes": (1,)}), ["grid.aperture=sysmem"], "no CPU on the GPU's NUMA"),
+        (make_node(mig=True), ["grid.aperture=peer"], "MIG"),
+        (GEFORCE, ["grid.topology=pcie"], "no peer access from gpu0 to gpu1"),
+        (GEFORCE, ["grid.topology=nvlink"], "no two GPUs are joined by NVLink"),
+        (make_node(), ["grid.footprint=100GiB"], "needs 100 GiB of device memory"),
+        (make_node(), ["grid.footprint=8"], "at least 16 bytes"),
+        (make_node(), ["grid.aperture=sysmem", "grid.host_numa=far"], "second NUMA node"),
+        (make_node(compute_capability=75), ["grid.eviction=last"], "compute capability 8.0"),
+        (
+            make_node().model_copy(update={"host_free_bytes": 1 << 30}),
+            ["grid.aperture=sysmem", "grid.footprint=1GiB"],
+            "of sysmem memory",
+        ),
+    ],
+)
+def test_an_impossible_point_is_skipped_with_the_reason(node, overrides, reason):
+    assert not sites([node], *overrides)
+    (found,) = reasons([node], *overrides)
+    assert reason in found
+
+
+@st.composite
+def clusters(draw):
+    nodes = []
+    for number in range(draw(st.integers(1, 3))):
+        indexes = sorted(draw(st.sets(st.integers(0, 7), min_size=1, max_size=5)))
+        node = make_node(f"n{number}", indexes, model=draw(st.sampled_from("AB")), free_bytes=draw(FREE))
+        links = []
+        for a, b in combinations(indexes, 2):
+            kind, allowed = draw(st.sampled_from(["NV1", "NV18", "PIX", "PXB", "PHB", "SYS"])), draw(st.booleans())
+            links += [Link(accessor=x, owner=y, kind=kind, peer_access=allowed) for x, y in ((a, b), (b, a))]
+        nodes.append(node.model_copy(update={"links": tuple(links)}))
+    return nodes
+
+
+FREE = st.sampled_from([2 << 30, 80 << 30])
+EVERYTHING = (
+    "grid.topology=[single,each,nvlink,pcie,all_pairs]",
+    "grid.aperture=[device,sysmem,peer]",
+    "grid.host_numa=[near,far]",
+    "grid.footprint=[1MiB,4GiB]",
+)
+
+
+def touched(batch):
+    """Worked out apart from the scheduler's own idea of what a batch holds."""
+    site = batch.site
+    used = {gpu.uuid for gpu in (site.gpu, site.peer) if gpu}
+    crosses_a_bridge = site.link and site.link.kind in ("PXB", "PHB", "SYS")
+    if crosses_a_bridge or any(point.curve.aperture == "sysmem" for point in batch.points()):
+        used.add(site.node)
+    return used
+
+
+@settings(max_examples=60, deadline=None, derandomize=True)
+@given(clusters(), st.randoms(use_true_random=False))
+def test_every_point_runs_once_or_is_skipped_and_nothing_is_shared(nodes, dice):
+    sweep = sweep_of(*EVERYTHING)
+    plan = make_plan(sweep, nodes)
+    scheduler, running, ran = Scheduler(sweep, plan.spans), [], Counter()
+    while running := running + [batch for node in nodes for batch in scheduler.take(node.name)]:
+        assert not any(touched(a) & touched(b) for a, b in combinations(running, 2))
+        batch = running.pop(dice.randrange(len(running)))
+        if dice.random() < 0.1 and ran.total() % 2:
+            scheduler.give_back(batch)
+            ran["given back"] += 1
+        else:
+            scheduler.finish(batch)
+            ran.update(point.id for point in batch.points())
+            assert not batch.site.link or batch.site.link.peer_access
+    del ran["given back"]
+    assert ran == Counter(point.id for span in plan.spans for point in span.points())
+    assert set(ran.values()) == {1}
+    assert all(skip.reason and skip.point.id not in ran for skip in plan.skips)
+
+    points = [*(point for span in plan.spans for point in span.points()), *(skip.point for skip in plan.skips)]
+    counts = Counter((point.curve.topology, point.curve.aperture) for point in points)
+    assert counts["each", "device"] == 2 * sum(len(node.gpus) for node in nodes)
+    assert counts["all_pairs", "peer"] == 2 * max(1, sum(len(node.links) for node in nodes))
+    assert len(counts) == 5 * 3
+
+
+def test_like_gpus_share_the_work_but_not_a_short_curve():
+    sweep = sweep_of("grid.stride=range(1,9)", "grid.footprint=1MiB..64MiB:25")
+    batches = list(Scheduler(sweep, make_plan(sweep, [make_node("a", range(4))]).spans).take("a"))
+    assert [len(batch.points()) for batch in batches] == [25] * 4
+
+
+def test_refinement_closes_in_on_a_step_and_ends():
+    costs = {size: 1.0 + (size > 25 << 20) for size in (1 << power for power in range(20, 29))}
+    while added := footprints_around_steps(costs):
+        costs |= {size: 1.0 + (size > 25 << 20) for size in added}
+    below, above = max(s for s in costs if s <= 25 << 20), min(s for s in costs if s > 25 << 20)
+    assert above / below <= 1.04
+    assert len(costs) < 20
+    assert not footprints_around_steps({1 << 20: 1.0, 1 << 24: 1.05, 1 << 28: 0.5})
+
+
+@pytest.mark.parametrize(("jitter", "fewest", "most"), [(0, 4, 4), (2, 8, 100), (400, 95, 100)])
+def test_sampling_stops_when_steady_or_out_of_budget(jitter, fewest, most):
+    taken = []
+
+    def sample(count):
+        taken.extend(1000 + jitter * 5 * ((len(taken) + index) % 3 - 1) for index in range(count))
+        return taken[-count:]
+
+    timing = sample_until_steady(sample, sweep_of().timing, now=lambda: len(taken) / 10_000)
+    assert fewest <= timing.samples <= most
+    assert (timing.noise_pct <= 0.5) == (jitter < 400)
+
+
+def test_a_declared_cluster_is_planned_from_a_pasted_matrix(tmp_path):
+    rows = ["\tGPU0\tGPU1\tGPU2\tCPU Affinity\tNUMA Affinity"]
+    rows += ["GPU0\t X \tNV12\tSYS\t0-7\t0", "GPU1\tNV12\t X \tSYS\t0-7\t0", "GPU2\tSYS\tSYS\t X \t8-15\t1"]
+    (tmp_path / "topo é.txt").write_text("\r\n".join(rows), encoding="utf-8-sig")
+    cluster = ["cluster=declared", "cluster.topology=topo é.txt", "cluster.nodes=2", "grid.topology=[all_pairs]"]
+    done = cachesweep("plan", "--json", *cluster, *ONE_CURVE, "grid.footprint=[1MiB,1TiB]", cwd=tmp_path)
+    plan = json.loads(done.stdout)
+    assert Counter(row["link"] for row in plan["points"]) == {"NV12": 4, "SYS": 8}
+    assert {(row["aperture"], row["footprint"]) for row in plan["points"]} == {("peer", 1 << 20)}
+    assert all("peer memory" in row["reason"] for row in plan["skipped"])
+    assert "12 points to run" in cachesweep("plan", *cluster, *ONE_CURVE, "grid.footprint=1MiB", cwd=tmp_path).stdout
+    assert "cachesweep plan" in cachesweep("run", *cluster, cwd=tmp_path, status=2).stderr

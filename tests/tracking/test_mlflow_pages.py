@@ -1,0 +1,92 @@
+"""MLflow's own pages, served by `cachesweep ui`, in a fresh browser."""
+
+import json
+import re
+import signal
+import subprocess
+from types import SimpleNamespace
+
+import pytest
+from harness import COMMAND
+from made_sweeps import PROGRAM, launched, made_folder, reviewed
+from playwright.sync_api import expect
+from recorded import recorded_folder
+from standin import make_node
+
+from orchestrator.tracking.client import DEFAULT_UI, resolve_uri
+from orchestrator.tracking.uploader import Uploader
+
+MARKUP = "<img src=x> [a](http://a.test) **b** _c_ `d` www.e.test @f :smile: | g"
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture(scope="module")
+def served(browser, tmp_path_factory):
+    """Two sweeps in one experiment, of which the hierarchy is the latest."""
+    output_dir = tmp_path_factory.mktemp("sweeps")
+    grid = "grid.workload=matmul", "grid.size=[256,512]"
+    program = made_folder(output_dir, *grid, config_dir=PROGRAM, nodes=[make_node(MARKUP)], outcome=launched("gemm"))
+    hierarchy, links = recorded_folder(output_dir), []
+    for folder in (program, hierarchy):
+        uploader = Uploader(resolve_uri(None, output_dir))
+        uploader.follow(reviewed(folder), "sweeps")
+        links.append(uploader.wait().link)
+    with subprocess.Popen([*COMMAND, "ui", output_dir], stdout=subprocess.PIPE, text=True) as ui:
+        try:
+            link = ui.stdout.readline().split()[-1]
+            program_link = links[0].replace(DEFAULT_UI, link.partition("/#")[0])
+            yield SimpleNamespace(folder=hierarchy, link=link, program_link=program_link)
+        finally:
+            ui.send_signal(signal.SIGINT)
+
+
+def follow(page, text):
+    with page.context.expect_page() as opened:
+        page.get_by_role("link", name=text).click()
+    return opened.value
+
+
+def test_the_link_opens_on_the_verdict_and_one_click_overlays_the_curves(served, page):
+    verdict = json.loads((served.folder.path / "findings.json").read_text())["findings"][0]["summary"]
+    page.goto(served.link)
+    expect(page.get_by_role("heading", name=f"hierarchy (recorded): {verdict}")).to_be_in_viewport()
+    expect(page.locator("p", has_text="Compare the curves")).to_contain_text(f"RECORDED, not measured here. {verdict}")
+
+    charts = follow(page, "Compare the curves")
+    expect(charts.get_by_role("link", name=re.compile("^(chase|read|matmul)"))).to_have_count(4)
+    latency = charts.locator(".js-plotly-plot").first
+    expect(latency.locator(".scatterlayer .js-line").first).to_be_attached()
+    expect(charts.get_by_text("chase load=cg (latency_cycles)")).to_be_visible()
+    axis, traces = latency.evaluate("plot => [plot.layout.xaxis.type, plot.data.map(each => [each.x, each.y])]")
+    assert axis == "log"
+    curves = {(tuple(footprints), tuple(cycles)) for footprints, cycles in traces if footprints}
+    assert len(curves) == 2
+    for footprints, cycles in curves:
+        assert (footprints[0], footprints[-1]) == (16 << 10, 256 << 20)
+        assert cycles[-1] > 2 * cycles[0]
+
+
+def test_the_report_works_inside_the_artifact_viewer(served, page):
+    page.goto(served.link)
+    artifacts = follow(page, "Open the report")
+    for name in ("plots", "config.yaml", "results.parquet", "findings.json"):
+        expect(artifacts.get_by_text(name, exact=True)).to_be_visible()
+    report = artifacts.frame_locator("iframe")
+    expect(report.locator(".chart").first.locator(".line")).to_have_count(2)
+    report.get_by_role("link", name="Points").click()
+    expect(report.locator("#export")).to_be_in_viewport()
+    report.locator("#export").click()
+    expect(report.locator("textarea")).to_have_value(re.compile('^"point","curve"'))
+
+    artifacts.get_by_text("plots", exact=True).click()
+    artifacts.get_by_text("speed.svg").click()
+    expect(artifacts.locator("img[src^='blob:']").first).to_have_js_property("naturalWidth", 1072)
+
+
+def test_users_text_stays_text_and_single_points_are_bars(served, page):
+    page.goto(served.program_link)
+    paragraph = page.locator("p", has_text="2 points: 2 ok")
+    expect(paragraph).to_contain_text(MARKUP)
+    expect(paragraph.locator("*")).to_have_count(0)
+    charts = follow(page, "Compare the curves")
+    expect(charts.locator(".js-plotly-plot").first.locator(".barlayer .point")).to_have_count(2)
