@@ -22,7 +22,7 @@ peer_counters: [peer]  # Added at points that use peer memory.
 timing:
   noise_pct: 0.5
   budget_ms: 10
-  min_samples: 4
+  min_samples: 5
   timeout_s: 60
 
 output_dir: ./sweeps

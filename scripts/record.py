@@ -3,7 +3,7 @@
     python scripts/record.py               measures the standard sweeps here, on one GPU
     python scripts/record.py SWEEP...      takes sweeps that were already measured
 
-A change to a shipped workload needs a new recording: its old points no longer match.
+A change to a shipped workload, other than to its comments, needs a new recording.
 """
 
 import argparse
@@ -16,7 +16,6 @@ from pathlib import Path
 from orchestrator.model.journal import Entry
 from orchestrator.model.outcome import Outcome
 from orchestrator.model.work import Curve
-from orchestrator.model.workload import Workload
 from orchestrator.paths import RECORDING
 from orchestrator.store.folder import SweepFolder
 from orchestrator.store.history import History
@@ -44,14 +43,14 @@ STANDARD_SWEEPS = [
 ]
 
 
-def measured(folders: list[SweepFolder]) -> Iterator[tuple[Curve, Workload, Outcome]]:
+def measured(folders: list[SweepFolder]) -> Iterator[tuple[Curve, str, Outcome]]:
     for folder in folders:
         workloads = History.of(folder).start.sweep.workloads
         for line, _ in read_journal(folder.journal):
             if isinstance(line, Entry) and line.site and not line.site.peer:
                 curves = {curve.id: curve for curve in line.curves}
                 for outcome in line.outcomes:
-                    yield curves[outcome.curve], workloads[curves[outcome.curve].workload], outcome
+                    yield curves[outcome.curve], workloads[curves[outcome.curve].workload].fingerprint, outcome
 
 
 def main() -> None:

@@ -27,7 +27,7 @@ FAULTS = ("worker", "agent", "node", "freeze", "driver", "uploader", "mlflow")
 # Pinned and floating work, on both apertures: 2 x (1 + 4) x 8 curves of 6 points.
 GRID = [
     "grid.workload=write",
-    "grid.topology=[single,each]",
+    "grid.topology=[any,each]",
     "grid.aperture=[device,sysmem]",
     "grid.stride=range(1,9)",
     "grid.footprint=1MiB..32MiB",

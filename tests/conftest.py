@@ -20,6 +20,13 @@ def _own_cache(tmp_path_factory):
     os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _own_gpu_locks(tmp_path_factory):
+    """Stand-ins have the same UUIDs in every test process. A real GPU is the machine's."""
+    if resolve_kind(ClusterSettings(kind="auto")) != "local":
+        os.environ["CACHESWEEP_LOCK_DIR"] = str(tmp_path_factory.mktemp("locks"))
+
+
 def pytest_runtest_setup(item):
     has_driver = resolve_kind(ClusterSettings(kind="auto")) == "local"
     if item.get_closest_marker("gpu") and not has_driver:

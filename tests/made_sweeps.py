@@ -6,8 +6,8 @@ from standin import make_node
 
 from orchestrator.app.report import write_report
 from orchestrator.config.compose import compose_sweep
-from orchestrator.model.journal import End, Entry, Start
-from orchestrator.model.outcome import Launch, Outcome, Timing
+from orchestrator.model.journal import End, Entry, Start, StoredSweep
+from orchestrator.model.outcome import KernelResult, Outcome, Timing
 from orchestrator.planning.planner import make_plan
 from orchestrator.store.folder import SweepFolder
 from orchestrator.store.journal import JournalWriter
@@ -34,28 +34,34 @@ def launched(*kernels):
     def outcome(sweep, site, point):
         size = point.curve.params["size"]
         launches = tuple(
-            Launch(kernel=name, counters={"gpu__time_duration.sum": float(size * place)})
+            KernelResult(
+                kernel=name,
+                counters={"gpu__time_duration.sum": size * place},
+                timing=Timing(time_ns=size * place, timed="ncu"),
+            )
             for place, name in enumerate(kernels, start=1)
         )
-        return Outcome.of(point, profiler="ncu", launches=launches)
+        return Outcome.of(point, profiler="ncu", kernels=launches)
 
     return outcome
 
 
-def made_folder(output_dir, *overrides, nodes=None, outcome=measured, owed=0, config_dir=None):
-    """`owed=None` leaves the journal without its last line, as a killed sweep does."""
+def made_folder(output_dir, *overrides, nodes=None, outcome=measured, remaining=0, config_dir=None):
+    """`remaining=None` leaves the journal without its last line, as a killed sweep does."""
     sweep, config_yaml = compose_sweep(list(overrides), config_dir)
     nodes = tuple(nodes or [make_node()])
     plan = make_plan(sweep, nodes)
     folder = SweepFolder.create(Path(output_dir), sweep.name)
     folder.write(folder.config, config_yaml)
-    lines = [Start(id=folder.path.name, at_ms=AT_MS, cwd=".", source="measured", sweep=sweep, nodes=nodes)]
+    lines = [
+        Start(id=folder.path.name, at_ms=AT_MS, cwd=".", source="measured", sweep=StoredSweep.of(sweep), nodes=nodes)
+    ]
     batches = [(skip.site, skip.point.curve, [Outcome.of(skip.point, "skipped", skip.reason)]) for skip in plan.skips]
     for span in plan.spans:
         batches.append((span.sites[0], span.curve, [outcome(sweep, span.sites[0], point) for point in span.points()]))
     lines += [Entry(at_ms=AT_MS, site=site, curves=(curve,), outcomes=tuple(some)) for site, curve, some in batches]
     writer = JournalWriter(folder.journal, 0)
-    for line in lines + ([] if owed is None else [End(at_ms=AT_MS, owed=owed)]):
+    for line in lines + ([] if remaining is None else [End(at_ms=AT_MS, remaining=remaining)]):
         writer.append(line)
     writer.close()
     return folder

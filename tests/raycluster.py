@@ -8,7 +8,8 @@ from unittest import mock
 
 import psutil
 
-from orchestrator.cluster.connection import LOOPBACK, QUIET, leave_out_dashboards, private_home
+from orchestrator.cluster.connection import LOOPBACK, QUIET, private_home
+from orchestrator.cluster.lean_ray import leave_out_dashboards
 
 # One token a process, since Ray reads it once.
 RAY_ENV = QUIET | LOOPBACK | {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex()}

@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from orchestrator.config.compose import compose_sweep
-from orchestrator.model.journal import End, Entry, Start
+from orchestrator.model.journal import End, Entry, Start, StoredSweep
 from orchestrator.model.outcome import Outcome
 from orchestrator.model.work import Point
 from orchestrator.planning.planner import make_plan
@@ -33,7 +33,14 @@ def recorded_folder(output_dir, *overrides, change=None):
     folder = SweepFolder.create(Path(output_dir), sweep.name)
     folder.write(folder.config, config_yaml)
 
-    start = Start(id=folder.path.name, at_ms=_AT_MS, cwd=".", source="recorded", sweep=sweep, nodes=(recording.node,))
+    start = Start(
+        id=folder.path.name,
+        at_ms=_AT_MS,
+        cwd=".",
+        source="recorded",
+        sweep=StoredSweep.of(sweep),
+        nodes=(recording.node,),
+    )
     batches = [(skip.site, skip.point.curve, [Outcome.of(skip.point, "skipped", skip.reason)]) for skip in plan.skips]
     batches += [(span.sites[0], span.curve, _played(sweep, recording, span)) for span in plan.spans]
     journal = JournalWriter(folder.journal, 0)
@@ -41,7 +48,7 @@ def recorded_folder(output_dir, *overrides, change=None):
     for site, curve, outcomes in batches:
         stored = tuple(change(curve, outcome) if change else outcome for outcome in outcomes)
         journal.append(Entry(at_ms=_AT_MS, site=site, curves=(curve,), outcomes=stored))
-    journal.append(End(at_ms=_AT_MS, owed=0))
+    journal.append(End(at_ms=_AT_MS, remaining=0))
     journal.close()
     read_record(folder, refresh=True)
     return folder

@@ -53,13 +53,15 @@ class StandIn:
         links = os.environ.get("STANDIN_LINKS", "NV18").split(",")
         return make_node(os.environ.get("STANDIN_NODE", "node"), indexes, links)
 
-    def prepare(self, gpu, counting):
+    def prepare(self, job):
         pass
 
     def run(self, job, heartbeat):
         faults = dict(each.split(":") for each in os.environ.get("STANDIN_FAULTS", "").split(",") if each)
         began, outcomes = time.time(), []
         for point in job.points:
+            if outcomes and time.time() - began > job.seconds:
+                break
             heartbeat(point.id)
             fault = faults.get(str(point.footprint))
             if fault == "fault":

@@ -6,16 +6,16 @@ import pandas as pd
 from recorded import recorded_record
 
 from orchestrator.findings.summary import findings_of
+from orchestrator.model.journal import StoredGrid
 from orchestrator.model.rows import FIXED_COLUMNS
-from orchestrator.model.sweep import Grid
 
 KIB, MIB = 2**10, 2**20
 MODEL = "synthetic GPU"
 L2_BYTES = 40 * MIB
 _PARAMETERS = {
-    "read": {"load": "cg", "eviction": "normal", "stride": 1, "loops": 1, "timed": "steady"},
-    "write": {"stride": 1, "loops": 1, "timed": "steady"},
-    "chase": {"load": "ca", "access": "load", "timed": "own_clock"},
+    "read": {"load": "cg", "eviction": "normal", "stride": 1, "loops": 1},
+    "write": {"stride": 1, "loops": 1},
+    "chase": {"load": "ca", "access": "load"},
 }
 
 
@@ -24,6 +24,7 @@ def row(workload, footprint, gbps=None, cycles=None, **columns):
     made = dict.fromkeys(FIXED_COLUMNS) | _PARAMETERS.get(workload, {})
     made |= {"workload": workload, "footprint": footprint, "topology": "single", "aperture": "device"}
     made |= {"cache_control": "none", "profiler": "cupti", "status": "ok", "noise_pct": 0.3}
+    made |= {"timed": "timestamps", "cache_state": "settled"}
     made |= {"node": "n0", "gpu": 0, "gpu_model": MODEL}
     if gbps:
         moved = footprint * columns.get("loops", 1)
@@ -42,7 +43,7 @@ def record_of(rows, *questions, l2_bytes=L2_BYTES, **fields):
     frame = pd.DataFrame(numbered, columns=None if rows else list(FIXED_COLUMNS))
     made = {
         "source": "measured",
-        "sweep": like.sweep.model_copy(update={"questions": questions, "grid": Grid(axes={})}),
+        "sweep": like.sweep.model_copy(update={"questions": questions, "grid": StoredGrid(axes={})}),
         "nodes": (like.nodes[0].model_copy(update={"gpus": gpus}),),
         "results": frame.astype(dict.fromkeys(("footprint", "gpu", "peer_gpu"), "Int64")),
     }

@@ -9,10 +9,10 @@ __global__ void fill(u32* words, u64 count) {
   for_each(count, [&](u64 index) { words[index * WORDS_PER_SECTOR] = index; });
 }
 
-__global__ void __launch_bounds__(THREADS, 1) atomic(u32* words, u64 count, u32 loops, bool checking, u32* errors) {
+__global__ void __launch_bounds__(THREADS, 1) atomic(u32* words, u64 count, u32 loops, u32* errors) {
   const Slice slice(count);
   u32* start = slice.start_in(words, WORDS_PER_SECTOR);
-  u32 loop = 0, wrong = 0;
+  u32 loop = 0, least = ~0u, most = 0;
   auto apply = [&](u64 offset) {
     u32* word = start + offset * WORDS_PER_SECTOR;
     const u32 fresh = slice.first + offset;
@@ -24,9 +24,14 @@ __global__ void __launch_bounds__(THREADS, 1) atomic(u32* words, u64 count, u32 
     if (OP == cas) asm volatile("atom.global.cas.b32 %0, [%1], %0, %2;" : "+r"(old) : "l"(word), "r"(next) : "memory");
     return old;
   };
-  slice.walk(
-      loops, apply, [&](u64 offset, u32 old) { wrong += old != u32(slice.first + offset) + loop; }, [&] { ++loop; });
-  if (checking) add_over_warp(errors, wrong);
+  // Earlier launches have added the same to every word.
+  auto note = [&](u64 offset, u32 old) {
+    const u32 added = old - u32(slice.first + offset) - loop;
+    least = min(least, added);
+    most = max(most, added);
+  };
+  slice.walk(loops, apply, note, [&] { ++loop; });
+  if (least < most) atomicAdd(errors, 1);
 }
 
 __global__ void verify(const u32* words, u64 count, u32 loops, u32* errors) {

@@ -32,39 +32,51 @@ __device__ inline u64 nanoseconds() {
   return now;
 }
 
-__global__ void link(u64* chain, u32 lines) {
+// The launch's own clocks, and where it stopped. The next goes on from there, so repeating it laps the chain.
+struct Trail {
+  u64 cycles, nanoseconds, address;
+};
+
+__global__ void link(u64* chain, u32 lines, Trail* trail) {
   const u32 jump = jump_for(lines);
   for_each(lines, [&](u64 line) {
     const u64 next = line + jump;
     chain[line * WORDS_PER_LINE] = u64(chain + (next < lines ? next : next - lines) * WORDS_PER_LINE);
+    if (!line) trail->address = u64(chain);
   });
 }
 
-// A whole lap by one thread would take up to a second, and L1 does not outlive a launch. So the
-// block first touches the last `warm_lines` lines of the lap together, in the chain's order. That
-// leaves the caches as a lap would, and the timed hops begin at the line that is the longest unused.
-__global__ void __launch_bounds__(THREADS, 1) chase(u64* chain, u32 lines, u32 warm_lines, u32 hops, u64* clock) {
+// The block touches the `count` lines that lead up to the chain's start, together and in the chain's order.
+// That leaves the caches as so many hops would, in a thousandth of the time.
+__device__ inline bool touch_lines(u64* chain, u32 lines, u32 count) {
   const u64 jump = jump_for(lines), stride = jump * THREADS % lines;
-  u64 line = (u64(lines - warm_lines) + threadIdx.x) * jump % lines, seen = 0;
-  for (u32 hop = threadIdx.x; hop - threadIdx.x < warm_lines; hop += THREADS) {
-    if (hop < warm_lines) seen |= follow(u64(chain + line * WORDS_PER_LINE));
+  u64 line = (u64(lines - count % lines) + threadIdx.x) * jump % lines, seen = 0;
+  for (u32 hop = threadIdx.x; hop - threadIdx.x < count; hop += THREADS) {
+    if (hop < count) seen |= follow(u64(chain + line * WORDS_PER_LINE));
     line += stride;
     if (line >= lines) line -= lines;
   }
   // No pointer is odd; asking makes the barrier wait for the loads.
-  if (__syncthreads_or(seen & 1) || threadIdx.x) return;
+  return __syncthreads_or(seen & 1);
+}
 
-  u64 address = u64(chain);
+__global__ void __launch_bounds__(THREADS, 1) lap(u64* chain, u32 lines, u32 count, u32* errors) {
+  if (touch_lines(chain, lines, count)) *errors = 1;
+}
+
+// L1 does not outlive a launch, so a chain that it can hold is first touched here, as `l1_lines`.
+__global__ void __launch_bounds__(THREADS, 1) chase(u64* chain, u32 lines, u32 l1_lines, u32 hops, Trail* trail) {
+  if ((l1_lines && touch_lines(chain, lines, l1_lines)) || threadIdx.x) return;
+  u64 address = __ldcg(&trail->address);
+  if (address & 1) return;
   const u64 start_ns = nanoseconds(), start = clock64();
 #pragma unroll 16
   for (u32 hop = 0; hop < hops; ++hop) address = follow(address);
   if (address & 1) return;
-  const u64 cycles = clock64() - start, elapsed_ns = nanoseconds() - start_ns;
-  clock[0] = cycles;
-  clock[1] = elapsed_ns;
-  clock[2] = address;
+  const u64 cycles = clock64() - start;
+  *trail = {cycles, nanoseconds() - start_ns, address};
 }
 
-__global__ void verify(const u64* chain, u32 lines, u32 hops, const u64* clock, u32* errors) {
-  *errors = clock[2] != u64(chain + u64(hops) * jump_for(lines) % lines * WORDS_PER_LINE);
+__global__ void verify(const u64* chain, u32 lines, u32 hops, const Trail* trail, u32* errors) {
+  *errors = trail->address != u64(chain + u64(hops) * jump_for(lines) % lines * WORDS_PER_LINE);
 }

@@ -8,14 +8,13 @@ __global__ void fill(uint4* source, uint4* target, u64 count) {
   });
 }
 
-__global__ void __launch_bounds__(THREADS, 1)
-    copy(const uint4* source, uint4* target, u64 count, u32 loops, bool off_chip) {
+__global__ void __launch_bounds__(THREADS, 1) copy(const uint4* source, uint4* target, u64 count, u32 loops) {
   const Slice slice(count);
   source = slice.start_in(source, 1);
   target = slice.start_in(target, 1);
   slice.walk(
       loops, [&](u64 offset) { return __ldcg(source + offset); },
-      [&](u64 offset, uint4 value) { __stcg(target + offset, value); }, [&] { finish_stores(off_chip); });
+      [&](u64 offset, uint4 value) { __stcg(target + offset, value); }, [] { finish_stores(); });
 }
 
 __global__ void verify(const uint4* target, u64 count, u32* errors) { count_wrong(target, count, 1, errors); }

@@ -33,10 +33,13 @@ struct Slice {
     return buffer;
   }
 
+  // How many of its elements this thread has.
+  __device__ u32 own() const { return (length + THREADS - 1 - threadIdx.x) / THREADS; }
+
   // Calls use(offset, fetch(offset)) for this thread's elements, and between() after each loop but the last.
   template <class Fetch, class Use, class Between>
   __device__ void walk(u32 loops, Fetch fetch, Use use, Between between) const {
-    const u32 own = (length + THREADS - 1 - threadIdx.x) / THREADS;
+    const u32 own = this->own();
     auto group = [&](u64 offset, u32 size) {
       decltype(fetch(0)) values[IN_FLIGHT];
 #pragma unroll
@@ -58,18 +61,12 @@ struct Slice {
 };
 
 // Stores do not wait. Without this, L1 and L2 merge the next loop's into those still on their way.
-// Only the system-wide fence waits for another chip, but L2 counts it as stores, so counted launches avoid it.
-__device__ inline void finish_stores(bool off_chip) {
-  if (off_chip)
-    asm volatile("fence.acq_rel.sys;" ::: "memory");
-  else
-    asm volatile("fence.acq_rel.gpu;" ::: "memory");
-}
+__device__ inline void finish_stores() { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
 
-// What element `index` holds. It is never all zeros, which memory may compress.
+// What element `index` holds: four words that add up to index + 1, and that memory cannot compress.
 __device__ inline uint4 pattern(u64 index) {
-  const u32 seed = u32(index) * 2654435761u + 1;
-  return make_uint4(seed, seed ^ 0x9e3779b9u, seed >> 7, seed * 31);
+  const u32 x = u32(index) * 2654435761u + 1, y = x ^ 0x9e3779b9u, z = x >> 7;
+  return make_uint4(x, y, z, u32(index) + 1 - x - y - z);
 }
 
 // For set-up and check kernels, which go over the buffer by other means than the measured one.
@@ -79,8 +76,14 @@ __device__ void for_each(u64 count, Visit visit) {
   for (u64 index = u64(blockIdx.x) * blockDim.x + threadIdx.x; index < count; index += threads) visit(index);
 }
 
-__device__ inline void add_over_warp(u32* total, u32 value) {
+// The first lane gets it.
+__device__ inline u32 sum_over_warp(u32 value) {
   for (u32 lanes = WARP / 2; lanes; lanes /= 2) value += __shfl_down_sync(~0u, value, lanes);
+  return value;
+}
+
+__device__ inline void add_over_warp(u32* total, u32 value) {
+  value = sum_over_warp(value);
   if (threadIdx.x % WARP == 0 && value) atomicAdd(total, value);
 }
 

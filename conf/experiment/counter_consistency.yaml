@@ -3,6 +3,7 @@ questions: [counter_consistency]
 grid:
   workload: [read, copy]
   load: [ca]
+  loops: [1]
   cache_control: [all, none]
   profiler: [cupti, ncu_kernel_replay]
   footprint: [1MiB, 0.16xL2, 4xL2]

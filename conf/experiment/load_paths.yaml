@@ -4,7 +4,6 @@ grid:
   workload: [read]
   load: [ca, cg, nc, volatile]
   eviction: [normal, first, last]
-  loops: [16]
   footprint: [1MiB, 4MiB, 1.25xL2, 4xL2]
   exclude:
     - {load: [ca, nc, volatile], eviction: [first, last]}

@@ -5,6 +5,5 @@ grid:
   topology: [nvlink, pcie]
   aperture: [peer]
   load: [ca, cg]
-  loops: [8]
   footprint: [64KiB, 4MiB, 4xL2]
 counters: [default, reads]

@@ -5,12 +5,10 @@ grid:
   aperture: [device, sysmem]
   load: [ca, cg, nc, volatile]
   access: [load, atomic]
-  loops: [1, 16]
   footprint: [128, 64KiB, 4MiB]  # 128 bytes are 32 floats: one request of four sectors.
   exclude:
     - {workload: [read, chase, atomic], footprint: 128}
     - {workload: chase, load: [nc, volatile]}
     - {access: atomic, load: ca}
-    - {workload: write, loops: 16}
     - {workload: atomic, footprint: 4MiB}
 counters: [default, reads, stores, atomics, sysmem]

@@ -1,4 +1,5 @@
 description: Atomic throughput, with one 32-bit atomic on each 32-byte sector
+pattern: atomic
 source: atomic.cu
 kernel: atomic
 parameters:
@@ -11,7 +12,7 @@ requires:
 defines: {OP: op}
 buffers:
   words: {size: footprint}
-args: [words, count, loops, checking, errors]
+args: [words, count, loops, errors]
 blocks: sms
 threads: 1024
 setup: {kernel: fill, args: [words, count]}

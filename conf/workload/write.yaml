@@ -1,4 +1,5 @@
 description: Write bandwidth, with 16 bytes a thread and access
+pattern: write
 source: write.cu
 kernel: write
 parameters:
@@ -11,13 +12,14 @@ requires:
 defines: {STRIDE: stride}
 buffers:
   data: {size: footprint}
-args: [data, count, loops, steady and aperture != 'device']
+args: [data, count, loops]
 blocks: sms
 threads: 1024
 setup: {kernel: clear, args: [data, count]}
 check: {kernel: verify, args: [data, count, errors]}
 repeat: loops
+repeat_when: count > 32  # One request has no rate to sustain, and is there to be counted.
 bytes_moved: 16 * count * loops
-link_bytes: 16 * count * loops if cache_control == 'none' and aperture != 'device' else max(0, 16 * count - cache_bytes) * loops
+link_bytes: 16 * count * loops if aperture == 'sysmem' else max(0, 16 * count - cache_bytes) * loops
 expect:
   lts__t_sectors_srcunit_tex_op_write.sum: (cdiv(count, 2) if stride == 1 else count) * loops

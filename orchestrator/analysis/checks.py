@@ -1,31 +1,82 @@
-"""Checks one point: against its workload's predictions, against its link's limit, and against itself."""
+"""Checks one row: against what its workload declares, against each bus and link, and against itself."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
+from orchestrator.analysis.passes import adds_up, variation
 from orchestrator.explain.rules import apply_rules
-from orchestrator.model.counters import lookup
+from orchestrator.model.counters import (
+    DRAM_READ_BYTES,
+    DRAM_WRITE_BYTES,
+    L1_LOADS,
+    L2_HITS,
+    L2_READS,
+    L2_SECTORS,
+    L2_WRITES,
+    SECTOR_BYTES,
+    lookup,
+)
+from orchestrator.model.finding import Finding
 from orchestrator.model.hardware import Site
-from orchestrator.model.outcome import Counters, Outcome
+from orchestrator.model.outcome import Counters, KernelResult, Outcome, Timing
 
 _COUNT_TOLERANCE = 0.01
 _LIMIT_TOLERANCE = 0.02
 _NOISE_MULTIPLE = 3
+_LINKS = {"device": "DRAM's bus", "sysmem": "the link to the host", "peer": "the link to the peer"}
 
 
-def failed_checks(outcome: Outcome, counters: Counters, aperture: str | None, site: Site) -> list[str]:
-    """Each as `rule: what is wrong, and by how much`."""
-    problems = (finding for finding in apply_rules(counters) if finding.level == "problem") if counters else ()
-    return [
+class _Crossing(NamedTuple):
+    aperture: str
+    size: float
+    by: str  # Who says so.
+
+
+def failed_checks(outcome: Outcome, site: Site, kernel: KernelResult | None = None) -> list[str]:
+    """Each as `rule: what is wrong, and by how much`. A kernel's row also fails what its point does."""
+    failed = [
         *_against_predictions(outcome),
-        *_against_the_link(outcome, aperture, site),
-        *(f"{finding.rule}: {finding.summary}" for finding in problems),
+        *_against_links(_declared_crossings(outcome), outcome.timing, site),
+        *_of_counters(outcome, outcome.collections, site),
+        *(_of_counters(kernel, outcome.collections, site) if kernel else ()),
     ]
+    return list(dict.fromkeys(failed))
+
+
+def is_worth_recounting(timing: Timing | None, counters: Counters, site: Site) -> bool:
+    return not adds_up(counters) or any(_against_links(_counted_crossings(counters), timing, site))
 
 
 def link_limit_gbps(aperture: str | None, site: Site) -> float | None:
     if aperture == "peer":
         return site.link.peak_gbps if site.link else None
     return {"device": site.gpu.dram_peak_gbps, "sysmem": site.gpu.pcie_peak_gbps}.get(aperture or "")
+
+
+def _of_counters(run: Outcome | KernelResult, collections: Sequence[Counters], site: Site) -> Iterator[str]:
+    if not run.counters:
+        return
+    yield from _against_counted_bytes(run.bytes_moved, run.counters)
+    # The time is of other runs than the counters, so where runs differ, only the least traffic is certain.
+    least = min(
+        (
+            list(_counted_crossings(each))
+            for each in (collections if isinstance(run, Outcome) else ()) or [run.counters]
+        ),
+        key=lambda crossings: sum(each.size for each in crossings),
+    )
+    yield from _against_links(iter(least), run.timing, site)
+    for finding in apply_rules(run.counters):
+        if finding.level == "problem" and not _is_within_variation(finding, collections):
+            yield f"{finding.rule}: {finding.summary}"
+
+
+def _is_within_variation(finding: Finding, collections: Sequence[Counters]) -> bool:
+    """Whether a sum is off by no more than its terms were measured to differ between passes."""
+    if finding.rule != "hits-plus-misses":
+        return False
+    hits, misses, total = finding.evidence.values()
+    return abs(hits + misses - total) <= variation(collections, finding.evidence)
 
 
 def _against_predictions(outcome: Outcome) -> Iterator[str]:
@@ -36,12 +87,41 @@ def _against_predictions(outcome: Outcome) -> Iterator[str]:
             yield f"expected-count: {name} is {measured:,.0f}, and the workload predicts {expected:,.0f}{size}."
 
 
-def _against_the_link(outcome: Outcome, aperture: str | None, site: Site) -> Iterator[str]:
-    limit, timing = link_limit_gbps(aperture, site), outcome.timing
-    if limit and timing and outcome.link_bytes:
-        rate = outcome.link_bytes / timing.time_ns
-        if rate > limit * (1 + _LIMIT_TOLERANCE + _NOISE_MULTIPLE * timing.noise_pct / 100):
+def _against_counted_bytes(claimed: float | None, counters: Counters) -> Iterator[str]:
+    """Sectors may hold bytes that nobody asked for, so only claiming more than was counted is wrong."""
+    loads, reads, total = (lookup(counters, name) for name in (L1_LOADS, L2_READS, L2_SECTORS))
+    if claimed and loads is not None and reads is not None and total is not None:
+        counted = SECTOR_BYTES * (max(loads, reads) + max(0, total - reads))
+        if claimed > (1 + _COUNT_TOLERANCE) * counted:
             yield (
-                f"link-limit: {rate:,.1f} GB/s would have crossed a {aperture} link whose limit is "
-                f"{limit:,.1f} GB/s ({rate / limit - 1:+.1%})."
+                f"claimed-bytes: bytes_moved is {claimed:,.0f}, but global loads, stores and atomics touched "
+                f"only {counted:,.0f} bytes ({counted / claimed - 1:+.1%})."
             )
+
+
+def _declared_crossings(outcome: Outcome) -> Iterator[_Crossing]:
+    return (_Crossing(aperture, size, "the workload") for aperture, size in outcome.link_bytes.items())
+
+
+def _counted_crossings(counters: Counters) -> Iterator[_Crossing]:
+    """The least that crossed each link in one direction. DRAM's reads and writes share its bus."""
+    if dram := sum(lookup(counters, name) or 0 for name in (DRAM_READ_BYTES, DRAM_WRITE_BYTES)):
+        yield _Crossing("device", dram, "the counters")
+    reads, writes, hits = (lookup(counters, name) for name in (L2_READS, L2_WRITES, L2_HITS))
+    for aperture in ("sysmem", "peer"):
+        sectors = lookup(counters, f"lts__t_sectors_srcunit_tex_aperture_{aperture}.sum")
+        if sectors and reads is not None and writes is not None:
+            # Stores count as hits wherever they go.
+            one_way = sectors / 2 if reads and writes else sectors if writes else sectors - (hits or 0)
+            yield _Crossing(aperture, SECTOR_BYTES * one_way, "the counters")
+
+
+def _against_links(crossings: Iterator[_Crossing], timing: Timing | None, site: Site) -> Iterator[str]:
+    for aperture, size, by in crossings:
+        if timing and (limit := link_limit_gbps(aperture, site)):
+            rate = size / timing.time_ns
+            if rate > limit * (1 + _LIMIT_TOLERANCE + _NOISE_MULTIPLE * (timing.noise_pct or 0) / 100):
+                yield (
+                    f"link-limit: by {by}, {rate:,.1f} GB/s crossed {_LINKS[aperture]}, whose limit is "
+                    f"{limit:,.1f} GB/s ({rate / limit - 1:+.1%})."
+                )

@@ -1,4 +1,4 @@
-"""Cache levels: sizes and latencies from the plateaus of a latency curve, bandwidths from reads."""
+"""Cache levels: sizes and latencies from the plateaus of a latency curve, bandwidths from the reads each served."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -6,20 +6,16 @@ from statistics import median, median_high
 
 from orchestrator.analysis.plateaus import Plateau, plateaus_of
 from orchestrator.analysis.selection import (
-    L1_LOADS,
-    PAST_L1_LOADS,
+    PAST_L1,
     gpus_by_model,
     grouped,
-    l1_bytes,
     load_latencies,
     ok_rows,
-    past_every_cache,
     plain_reads,
     setting_axes,
-    up_to,
-    values_of,
-    where,
+    setting_of,
 )
+from orchestrator.analysis.serving import is_one_sound_launch, levels_serving
 from orchestrator.model.hardware import Gpu
 from orchestrator.model.record import Record
 from orchestrator.model.rows import Row
@@ -27,6 +23,8 @@ from orchestrator.model.rows import Row
 # L1 still serves a share of the loads at several times its size, and that slope has ledges.
 _L1_FADES_BY = 4
 _FASTEST_READS = 3
+# Where the next footprint is further off than this, an end is only known as a range.
+_SHARP_GAP = 1.05
 
 
 @dataclass(frozen=True)
@@ -39,6 +37,14 @@ class CacheLevel:
     start_bytes: int | None = None  # The smallest such footprint.
     beyond_bytes: int | None = None  # The next footprint after `end_bytes`: the true end lies between the two.
 
+    @property
+    def end_range(self) -> tuple[int, int] | None:
+        """Where it ends. Both are the same where the footprints around the end are within 5%."""
+        if not (self.end_bytes and self.beyond_bytes):
+            return None
+        is_sharp = self.beyond_bytes <= _SHARP_GAP * self.end_bytes
+        return self.end_bytes, self.end_bytes if is_sharp else self.beyond_bytes
+
 
 def cache_levels(record: Record) -> dict[str, list[CacheLevel]]:
     """By GPU model, nearest level first. A model whose curves show no plateau is left out."""
@@ -50,11 +56,11 @@ def cache_levels(record: Record) -> dict[str, list[CacheLevel]]:
 
 def levels_in(rows: Sequence[Row], gpu: Gpu, axes: Sequence[str]) -> list[CacheLevel]:
     """From the curve that shows the most levels. Like GPUs are pooled, so that no odd one speaks for them."""
-    curves = grouped(load_latencies(rows, aperture="device"), lambda row: values_of(row, axes)).values()
+    curves = grouped(load_latencies(rows, aperture="device"), lambda row: setting_of(row, axes)).values()
     longest_first = sorted((curve for curve in curves if len(curve) > 1), key=len, reverse=True)
     levels: list[CacheLevel] = max((_levels_of_curve(curve, gpu) for curve in longest_first), key=len, default=[])
-    reads = [row for row in plain_reads(rows, aperture="device") if row["bandwidth_gbps"]]
-    return [replace(level, bandwidth_gbps=_bandwidth(level, reads, gpu)) for level in levels]
+    reads = [row for row in plain_reads(rows, aperture="device") if row["bandwidth_gbps"] and is_one_sound_launch(row)]
+    return [replace(level, bandwidth_gbps=_bandwidth(level.name, reads)) for level in levels]
 
 
 def _levels_of_curve(curve: Sequence[Row], gpu: Gpu) -> list[CacheLevel]:
@@ -62,7 +68,7 @@ def _levels_of_curve(curve: Sequence[Row], gpu: Gpu) -> list[CacheLevel]:
     sizes = sorted(at_size)
     cycles = [median(row["latency_cycles"] for row in at_size[size]) for size in sizes]
     plateaus = plateaus_of(sizes, cycles, settled_from=2 * gpu.l2_bytes)
-    named = _named(plateaus, sizes, gpu, may_use_l1=curve[0].get("load") not in PAST_L1_LOADS)
+    named = _named(plateaus, sizes, gpu, may_use_l1=curve[0].get("load") not in PAST_L1)
     levels = []
     for place, (name, (first, last)) in enumerate(named.items(), start=1):
         times = [row["latency_ns"] for size in sizes[first : last + 1] for row in at_size[size] if row["latency_ns"]]
@@ -77,8 +83,8 @@ def _named(plateaus: Sequence[Plateau], sizes: Sequence[int], gpu: Gpu, may_use_
     l1, l2, dram = [], [], []
     for plateau in plateaus:
         start, end = sizes[plateau.first], sizes[plateau.last]
-        if may_use_l1 and end <= _L1_FADES_BY * l1_bytes(gpu):
-            if start <= l1_bytes(gpu):
+        if may_use_l1 and end <= _L1_FADES_BY * gpu.l1_bytes:
+            if start <= gpu.l1_bytes:
                 l1.append(plateau)
         elif start * end > gpu.l2_bytes**2:
             dram.append(plateau)
@@ -93,16 +99,7 @@ def _named(plateaus: Sequence[Plateau], sizes: Sequence[int], gpu: Gpu, may_use_
     return {name: plateau for name, plateau in named.items() if plateau}
 
 
-def _bandwidth(level: CacheLevel, reads: Sequence[Row], gpu: Gpu) -> float | None:
-    if level.name == "DRAM":
-        rates = [row["bandwidth_gbps"] for row in past_every_cache(reads, gpu)]
-        return median(rates) if rates else None
-    if level.name == "L1":
-        # A read is split across the SMs, so it has all of their L1s.
-        served = up_to(where(reads, load=L1_LOADS, timed="steady"), gpu.sms * (level.end_bytes or l1_bytes(gpu)))
-    else:
-        inside = up_to(where(reads, load=PAST_L1_LOADS), level.end_bytes or gpu.l2_bytes)
-        served = [row for row in inside if level.name != "far L2" or row["footprint"] >= level.start_bytes]
-    # Small footprints cannot keep a cache busy, so its rate is at the top of the curve.
-    fastest = sorted(row["bandwidth_gbps"] for row in served)[-_FASTEST_READS:]
+def _bandwidth(level: str, reads: Sequence[Row]) -> float | None:
+    # Small footprints cannot keep a level busy, so its rate is at the top of the curve.
+    fastest = sorted(row["bandwidth_gbps"] for row in reads if level in levels_serving(row))[-_FASTEST_READS:]
     return median_high(fastest) if fastest else None

@@ -7,11 +7,9 @@ from orchestrator.analysis.rates import derived_rates
 from orchestrator.model.commands import command_for_point
 from orchestrator.model.hardware import Site
 from orchestrator.model.journal import Entry, Start
-from orchestrator.model.outcome import Counters, Outcome
-from orchestrator.model.rows import SITE_COLUMNS, Row
+from orchestrator.model.outcome import KernelResult, Outcome
+from orchestrator.model.rows import FIXED_COLUMNS, SITE_COLUMNS, Row
 from orchestrator.model.work import Curve, Point
-
-_DURATION = "gpu__time_duration.sum"
 
 
 def site_columns(site: Site | None) -> Row:
@@ -28,44 +26,43 @@ def site_columns(site: Site | None) -> Row:
 
 
 def rows_of(start: Start, entry: Entry) -> Iterator[Row]:
-    """One a point, or for a user's program one a kernel launch."""
+    """One a point, or one a kernel launch where the point has those."""
     common = site_columns(entry.site) | {"source": start.source}
     curves = {curve.id: (curve, curve.axes() | common) for curve in entry.curves}
     for outcome in entry.outcomes:
         curve, shared = curves[outcome.curve]
-        row = shared | _outcome_columns(curve, outcome)
+        row = shared | _point_columns(curve, outcome)
         if outcome.status == "failed":
             row["rerun"] = command_for_point(start.sweep, Point(curve, outcome.footprint), entry.site)
-        if not outcome.launches:
-            yield row | _counter_columns(outcome, outcome.counters, curve, entry.site)
-        for index, launch in enumerate(outcome.launches):
-            time_ns = launch.counters.get(_DURATION)
-            own: Row = {"kernel": launch.kernel, "launch": index, "time_ns": time_ns, "timed": "ncu"}
-            if time_ns and outcome.bytes_moved:
-                own["bandwidth_gbps"] = outcome.bytes_moved / time_ns
-            yield row | own | _counter_columns(outcome, launch.counters, curve, entry.site)
+        if not outcome.kernels:
+            yield row | _measured_columns(outcome, None, entry.site)
+        for index, kernel in enumerate(outcome.kernels):
+            yield row | {"kernel": kernel.kernel, "launch": index} | _measured_columns(outcome, kernel, entry.site)
 
 
-def _outcome_columns(curve: Curve, outcome: Outcome) -> Row:
-    row: Row = {
+def _point_columns(curve: Curve, outcome: Outcome) -> Row:
+    return {
         "point": outcome.point,
         "curve": outcome.curve,
         "footprint": outcome.footprint,
+        **outcome.auto_parameters,
+        "auto_parameter": next(iter(outcome.auto_parameters), None),
+        "cache_state": outcome.cache_state,
         "profiler": outcome.profiler or curve.profiler,
         "status": outcome.status,
         "reason": outcome.reason,
-        "bytes_moved": outcome.bytes_moved,
         "passes": outcome.passes,
         "warnings": "\n".join(outcome.warnings) or None,
         "artifact": outcome.artifact,
     }
-    if outcome.timing:
-        row |= vars(outcome.timing)
-        if outcome.bytes_moved:
-            row["bandwidth_gbps"] = outcome.bytes_moved / outcome.timing.time_ns
-    return row
 
 
-def _counter_columns(outcome: Outcome, counters: Counters, curve: Curve, site: Site | None) -> Row:
-    failed = failed_checks(outcome, counters, curve.aperture, site) if site else []
-    return {**derived_rates(counters), "failed_checks": "\n".join(failed) or None, **counters}
+def _measured_columns(outcome: Outcome, kernel: KernelResult | None, site: Site | None) -> Row:
+    run = kernel or outcome
+    row: Row = {"bytes_moved": run.bytes_moved}
+    if run.timing:
+        row |= {name: value for name, value in vars(run.timing).items() if name in FIXED_COLUMNS}
+        if run.bytes_moved:
+            row["bandwidth_gbps"] = run.bytes_moved / run.timing.time_ns
+    failed = failed_checks(outcome, site, kernel) if site else []
+    return {**row, **derived_rates(run.counters), "failed_checks": "\n".join(failed) or None, **run.counters}

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import pandas as pd
 
-from orchestrator.model.hardware import MOST_L1_BYTES, Gpu
+from orchestrator.model.hardware import Gpu
 from orchestrator.model.record import Record
 from orchestrator.model.rows import Row
 from orchestrator.model.topology import FLOATING_WORDS
@@ -18,12 +18,18 @@ Place = tuple[str, int, int | None]  # A node, a GPU and its peer.
 Item = TypeVar("Item")
 Key = TypeVar("Key", bound=Hashable)
 
-L1_LOADS = ("ca", "nc")
-PAST_L1_LOADS = ("cg", "volatile")
+PATTERN = "#pattern"  # No parameter or counter can have this name.
+THROUGH_L1 = ("ca", "nc")
+PAST_L1 = ("cg", "volatile")
 
 
 def rows_in(record: Record) -> list[Row]:
-    return as_dicts(record.results)
+    """Each also has the access pattern that its workload declares, under PATTERN."""
+    patterns = {name: workload.pattern for name, workload in record.sweep.workloads.items()}
+    rows = as_dicts(record.results)
+    for row in rows:
+        row[PATTERN] = patterns.get(row["workload"])
+    return rows
 
 
 def as_dicts(rows: pd.DataFrame) -> list[Row]:
@@ -62,10 +68,10 @@ def typical(rows: Iterable[Row], column: str) -> Row | None:
     return alike[len(alike) // 2] if alike else None
 
 
-def dense(rows: Iterable[Row], workload: str, **wanted: object) -> list[Row]:
-    """`read` or `write` over every element. A user's workload of that name counts if it has the same parameters."""
-    needed = ("footprint", "loops", "load", "eviction") if workload == "read" else ("footprint", "loops")
-    return [row for row in where(rows, workload=workload, stride=1, **wanted) if all(values_of(row, needed))]
+def dense(rows: Iterable[Row], pattern: str, **wanted: object) -> list[Row]:
+    """Reads or writes of every element, by workloads that have the built-in ones' parameters."""
+    needed = ("footprint", "loops", "load", "eviction") if pattern == "read" else ("footprint", "loops")
+    return [row for row in where(rows, stride=1, **wanted) if row[PATTERN] == pattern and all(map(row.get, needed))]
 
 
 def plain_reads(rows: Iterable[Row], **wanted: object) -> list[Row]:
@@ -84,18 +90,13 @@ def up_to(rows: Iterable[Row], size: float) -> list[Row]:
 
 
 def past_every_cache(rows: Iterable[Row], gpu: Gpu) -> list[Row]:
-    size = 2 * max(gpu.l2_bytes, gpu.sms * l1_bytes(gpu))
+    size = 2 * max(gpu.l2_bytes, gpu.sms * gpu.l1_bytes)
     return [row for row in rows if row["footprint"] and row["footprint"] >= size]
 
 
 def well_inside_l2(rows: Iterable[Row], gpu: Gpu) -> list[Row]:
     """An L2 of two halves may keep a copy in each, and starts to evict before a half is full."""
     return up_to(rows, gpu.l2_bytes / 4)
-
-
-def l1_bytes(gpu: Gpu) -> int:
-    """Roughly, for one SM: the driver gives only the part of L1 that can be shared memory."""
-    return gpu.shared_bytes_per_sm or MOST_L1_BYTES
 
 
 def gpus_by_model(record: Record) -> dict[str, Gpu]:
@@ -108,8 +109,10 @@ def setting_axes(record: Record) -> tuple[str, ...]:
     return ("workload", "aperture", "cache_control", "host_numa", *parameters)
 
 
-def values_of(row: Row, columns: Sequence[str]) -> tuple[Any, ...]:
-    return tuple(map(row.get, columns))
+def setting_of(row: Row, axes: Sequence[str]) -> tuple[Any, ...]:
+    """Its value on each axis. A parameter that is chosen at each point is part of no setting."""
+    auto = row.get("auto_parameter")
+    return tuple(None if axis == auto else row.get(axis) for axis in axes)
 
 
 def place_of(row: Row) -> Place | None:

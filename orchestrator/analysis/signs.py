@@ -4,9 +4,8 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from orchestrator.analysis.selection import (
-    L1_LOADS,
-    PAST_L1_LOADS,
-    l1_bytes,
+    PAST_L1,
+    THROUGH_L1,
     load_latencies,
     plain_reads,
     typical,
@@ -50,21 +49,21 @@ def evidence_of(*groups: Iterable[Sign]) -> dict[str, float]:
 def repeated_reads(rows: Iterable[Row], gpu: Gpu, load: object) -> list[Row]:
     """Reads that go several times over what fits in the SMs' L1s, and in L2."""
     repeated = (row for row in plain_reads(rows, load=load) if row["loops"] > 1)
-    return well_inside_l2(up_to(repeated, gpu.sms * l1_bytes(gpu) / 2), gpu)
+    return well_inside_l2(up_to(repeated, gpu.sms * gpu.l1_bytes / 2), gpu)
 
 
 def reads_past_l1(rows: Iterable[Row], gpu: Gpu) -> list[Row]:
-    return well_inside_l2(plain_reads(rows, load=PAST_L1_LOADS), gpu)
+    return well_inside_l2(plain_reads(rows, load=PAST_L1), gpu)
 
 
 def chases_past_l1(rows: Iterable[Row], gpu: Gpu) -> list[Row]:
-    return well_inside_l2(load_latencies(rows, load=PAST_L1_LOADS), gpu)
+    return well_inside_l2(load_latencies(rows, load=PAST_L1), gpu)
 
 
-def l1_signs(rows: Sequence[Row], gpu: Gpu, load: object = L1_LOADS) -> list[Sign]:
+def l1_signs(rows: Sequence[Row], gpu: Gpu, load: object = THROUGH_L1) -> list[Sign]:
     """`rows` are of one aperture. Loads that may use L1 are set against those that skip it."""
     reads = repeated_reads(rows, gpu, load)
-    chases = up_to(load_latencies(rows, load=load), l1_bytes(gpu) / 2)
+    chases = up_to(load_latencies(rows, load=load), gpu.l1_bytes / 2)
     return [
         *hit_sign(typical(reads, "l1_hit_pct"), "l1_hit_pct"),
         *speed_sign(reads, reads_past_l1(rows, gpu), "bandwidth_gbps", "load"),

@@ -8,15 +8,6 @@ from orchestrator.model.hardware import Gpu
 from orchestrator.model.record import Record
 from orchestrator.model.rows import Row
 
-L1_MISSES = "l1tex__t_sectors_pipe_lsu_mem_global_op_ld_lookup_miss.sum"
-L2_SECTORS = "lts__t_sectors_srcunit_tex.sum"
-L2_HITS = "lts__t_sectors_srcunit_tex_lookup_hit.sum"
-L2_MISSES = "lts__t_sectors_srcunit_tex_lookup_miss.sum"
-L2_READS = "lts__t_sectors_srcunit_tex_op_read.sum"
-L2_WRITES = "lts__t_sectors_srcunit_tex_op_write.sum"
-DRAM_READ_BYTES = "dram__bytes_read.sum"
-DRAM_WRITE_BYTES = "dram__bytes_write.sum"
-
 
 @dataclass(frozen=True)
 class Subject:

@@ -2,9 +2,9 @@
 
 from collections.abc import Collection, Iterable
 
+from orchestrator.model.journal import StoredSweep
 from orchestrator.model.rows import Row
 from orchestrator.model.sizes import format_size
-from orchestrator.model.sweep import Sweep
 from orchestrator.model.work import curve_label
 
 _LONGEST_KERNEL_NAME = 40
@@ -45,7 +45,7 @@ def listed(words: Iterable[str]) -> str:
     return f"{', '.join(others)} and {last}" if others else last
 
 
-def label_of(sweep: Sweep, row: Row, without: Collection[str] = ()) -> str:
+def label_of(sweep: StoredSweep, row: Row, without: Collection[str] = ()) -> str:
     axes = {axis: row[axis] for axis in ("workload", *sweep.grid.axes) if row.get(axis) is not None}
     label = curve_label(sweep, {axis: value for axis, value in axes.items() if axis not in without})
     kernel = row["kernel"] or ""
@@ -53,5 +53,5 @@ def label_of(sweep: Sweep, row: Row, without: Collection[str] = ()) -> str:
     return f"{label} [{short}]" if short else label
 
 
-def point_label(sweep: Sweep, row: Row, without: Collection[str] = ()) -> str:
+def point_label(sweep: StoredSweep, row: Row, without: Collection[str] = ()) -> str:
     return label_of(sweep, row, without) + (f" at {format_size(row['footprint'])}" if row["footprint"] else "")

@@ -10,11 +10,12 @@ from orchestrator.cluster.nodes import open_cluster, resolve_kind
 from orchestrator.config.compose import compose_sweep, shipped_counters
 from orchestrator.model.errors import InputError
 from orchestrator.model.hardware import Gpu, Link, Node
+from orchestrator.model.journal import StoredSweep
 from orchestrator.model.sizes import parse_size
-from orchestrator.model.sweep import ClusterSettings, Sweep
+from orchestrator.model.sweep import ClusterSettings, Grid, Sweep
 from orchestrator.model.work import Point
-from orchestrator.model.workload import KernelWorkload
 from orchestrator.planning.grid import count_points, refuse_past_limit
+from orchestrator.planning.placement import GpuStates
 from orchestrator.planning.planner import Plan, make_plan
 from orchestrator.tracking.client import resolve_uri
 from orchestrator.worker.recording import Recording
@@ -26,7 +27,7 @@ def load_sweep(overrides: Sequence[str], config_dir: Path | None) -> tuple[Sweep
     """The sweep and its resolved YAML, after every check that needs no node."""
     sweep, config_yaml = compose_sweep(overrides, config_dir)
     refuse_past_limit(count_points(sweep))
-    expected = (name for each in sweep.workloads.values() if isinstance(each, KernelWorkload) for name in each.expect)
+    expected = (name for each in sweep.workloads.values() for name in each.counters_named())
     if own := {*sweep.counters, *sweep.peer_counters, *expected} - shipped_counters():
         from orchestrator.measure.chips import check_spelling
 
@@ -42,14 +43,14 @@ def load_sweep(overrides: Sequence[str], config_dir: Path | None) -> tuple[Sweep
     return sweep, config_yaml
 
 
-def plan_on(sweep: Sweep, nodes: Sequence[Node]) -> Plan:
+def plan_on(sweep: Sweep, nodes: Sequence[Node], states: GpuStates | None = None) -> Plan:
     is_recorded = nodes[0].source == "recorded"
     if sweep.config_dir:
-        plan = make_plan(sweep, nodes)
-        _check_kernels(sweep, plan)
+        plan = make_plan(sweep, nodes, states=states)
+        _check_workloads(sweep, plan)
         if not is_recorded:
             return plan
-    return make_plan(sweep, nodes, Recording(sweep.workloads).why_unavailable if is_recorded else None)
+    return make_plan(sweep, nodes, Recording(sweep.workloads).why_unavailable if is_recorded else None, states)
 
 
 def refuse_if_empty(plan: Plan) -> None:
@@ -59,9 +60,16 @@ def refuse_if_empty(plan: Plan) -> None:
         raise InputError(f"No point of this sweep can run. {'; '.join(lines)}.")
 
 
-def refuse_if_narrower(plan: Plan, sweep: Sweep, earlier: Sweep, nodes: Sequence[Node]) -> None:
-    """Otherwise what the sweep still owes would be forgotten."""
-    if sweep.grid != earlier.grid:
+def refuse_if_narrower(plan: Plan, sweep: Sweep, stored: StoredSweep, nodes: Sequence[Node]) -> None:
+    """Otherwise the points that the sweep has yet to run would be forgotten."""
+    grid = Grid.model_validate(stored.grid.model_dump())
+    if sweep.grid != grid:
+        workloads = {name: each for name, each in sweep.workloads.items() if name in stored.workloads}
+        earlier = sweep.model_copy(update={"grid": grid, "workloads": workloads})
+        if gone := [str(name) for name in grid.axes["workload"] if name not in workloads]:
+            raise InputError(
+                f"resume takes a wider grid, but this one drops {', '.join(gone)}. Keep it in grid.workload."
+            )
         kept = {point.id for span in plan.spans for point in span.points()} | {skip.point.id for skip in plan.skips}
         before = (point for span in make_plan(earlier, nodes).spans for point in span.points())
         if dropped := sum(point.id not in kept for point in before):
@@ -115,13 +123,10 @@ def declared_nodes(cluster: ClusterSettings) -> list[Node]:
     return nodes
 
 
-def _check_kernels(sweep: Sweep, plan: Plan) -> None:
+def _check_workloads(sweep: Sweep, plan: Plan) -> None:
     """Compiles here, so that a mistake stops the sweep once and does not fail each of its points."""
-    from orchestrator.gpu.arguments import check_launchable
-
     for name, workload in sweep.workloads.items():
         spans = (span for span in plan.spans if span.curve.workload == name and span.footprints)
-        for span in islice(spans, _MOST_CURVES_COMPILED) if isinstance(workload, KernelWorkload) else ():
-            assert isinstance(workload, KernelWorkload)
+        for span in islice(spans, _MOST_CURVES_COMPILED):
             for footprint in {span.footprints[0], span.footprints[-1]}:
-                check_launchable(workload, Point(span.curve, footprint).evaluator(workload, span.sites[0].gpu))
+                workload.check_point(Point(span.curve, footprint).evaluator(workload, span.sites[0].gpu))

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
 from orchestrator.app.interrupts import uninterrupted
@@ -17,6 +17,7 @@ from orchestrator.store.history import History
 from orchestrator.store.journal import JournalWriter, read_journal
 
 if TYPE_CHECKING:
+    from orchestrator.app.report import Review
     from orchestrator.store.table import ResultsTable
 
 _SKIPS_AN_ENTRY = 2000
@@ -34,11 +35,14 @@ class Recorder:
         self._append(start)
         self._offset = 0
         self._table: ResultsTable | None = None
-        # Imports pandas and builds rows while the main thread waits for Ray and for the GPUs.
+        # Imports pandas and builds rows while the main thread waits for the GPUs.
         self._background = ThreadPoolExecutor(1)
         for line, _ in read_journal(folder.journal) if self._refines else ():
             if isinstance(line, Entry):
                 self._note_costs(line)
+
+    def start_tabulating(self) -> None:
+        """Not before Ray is up, whose start would have to share the interpreter with it."""
         self._background.submit(self._tabulate)
 
     def skip(self, skips: Iterable[Skip]) -> None:
@@ -65,16 +69,21 @@ class Recorder:
     def has_run(self, point_id: str) -> bool:
         return self.history.statuses.get(point_id, "skipped") != "skipped"
 
-    def end(self, owed: int) -> Record:
-        self._append(End(at_ms=now_ms(), owed=owed))
-        table = self._background.submit(self._tabulate).result().table()
-        from orchestrator.store.results import write_results
-
-        return write_results(self.folder, self.history, table)
+    def end(self, remaining: int) -> "Future[tuple[Record, Review]]":
+        """Writes the last line. The results and the report follow in the background."""
+        self._append(End(at_ms=now_ms(), remaining=remaining))
+        return self._background.submit(self._review)
 
     def close(self) -> None:
         self._background.shutdown(cancel_futures=True)
         self._journal.close()
+
+    def _review(self) -> "tuple[Record, Review]":
+        from orchestrator.app.report import write_report
+        from orchestrator.store.results import write_results
+
+        record = write_results(self.folder, self.history, self._tabulate().table())
+        return record, write_report(self.folder, record)
 
     def _append(self, line: Line) -> None:
         # A line is never on disk without being counted.

@@ -1,30 +1,43 @@
 """`resume`: decides what a stored sweep still needs, and refuses what would not match it."""
 
+import contextlib
 import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from orchestrator.app.measuring import Observer
 from orchestrator.app.planning import load_sweep
-from orchestrator.app.running import Ending, Observer, experiment_name, run_sweep, upload_from, uploader_for
+from orchestrator.app.running import Ending, experiment_name, run_sweep, upload_from
+from orchestrator.model.commands import command_for_sweep
 from orchestrator.model.errors import InputError
+from orchestrator.model.journal import StoredSweep
+from orchestrator.model.outcome import FORMAT_1_METHODS
 from orchestrator.model.sweep import Sweep, TrackingSettings
 from orchestrator.store.folder import SweepFolder
 from orchestrator.store.history import History
 from orchestrator.store.secrets import HIDDEN, redacted
-from orchestrator.tracking.uploader import Upload
+from orchestrator.tracking.client import resolve_uri
+from orchestrator.tracking.uploader import Upload, Uploader
 
 
 def resume_sweep(folder: SweepFolder, overrides: Sequence[str], config_dir: Path | None, observer: Observer) -> Ending:
     with folder.exclusively():
         history = History.of(folder)
         stored = history.start.sweep
-        tracking = _tracking(stored.tracking, overrides)
-        if history.remaining == 0 and not config_dir and all(map(_is_about_tracking, overrides)):
+        tracking = _tracking(TrackingSettings.model_validate(stored.tracking), overrides)
+        has_old_times = not history.methods.isdisjoint(FORMAT_1_METHODS)
+        is_complete = history.remaining == 0 or (has_old_times and overrides)
+        if is_complete and not config_dir and all(map(_is_about_tracking, overrides)):
             upload = Upload.of(folder)
-            owes_mlflow = tracking.enabled and not (upload and upload.link)
+            needs_upload = tracking.enabled and not (upload and upload.link)
             # Skipped points may have become possible, but finding out needs the cluster, and delivering does not.
-            if overrides or owes_mlflow or not history.counts()["skipped"]:
-                return _deliver_only(folder, history, stored.model_copy(update={"tracking": tracking}), observer)
+            if overrides or needs_upload or has_old_times or not history.counts()["skipped"]:
+                return _deliver_only(folder, history, tracking, observer)
+        if has_old_times:
+            raise InputError(
+                f"{folder.path.name} was timed by cachesweep 0.1, whose times are not comparable with today's, "
+                f"so it cannot take more points. It still opens. To measure it anew: {command_for_sweep(stored)}"
+            )
         config_dir = config_dir or (Path(stored.config_dir) if stored.config_dir else None)
         sweep, config_yaml = load_sweep([*stored.overrides, *overrides], config_dir)
         _refuse_changes(stored, sweep)
@@ -35,11 +48,12 @@ def resume_sweep(folder: SweepFolder, overrides: Sequence[str], config_dir: Path
         return run_sweep(sweep, config_yaml, observer, (folder, history))
 
 
-def _deliver_only(folder: SweepFolder, history: History, sweep: Sweep, observer: Observer) -> Ending:
+def _deliver_only(folder: SweepFolder, history: History, tracking: TrackingSettings, observer: Observer) -> Ending:
     """Nothing is left to measure, so neither the cluster nor the config files are needed."""
-    with uploader_for(sweep, folder.path.parent) as uploader:
+    with contextlib.closing(Uploader()) if tracking.enabled else contextlib.nullcontext() as uploader:
         if uploader:
-            uploader.follow(folder, experiment_name(history.start.model_copy(update={"sweep": sweep})))
+            uri = resolve_uri(tracking.uri, folder.path.parent)
+            uploader.follow(folder, uri, experiment_name(tracking, history.start.source))
         from orchestrator.app.report import write_report
         from orchestrator.store.results import read_record
 
@@ -69,20 +83,21 @@ def _tracking(stored: TrackingSettings, overrides: Sequence[str]) -> TrackingSet
     return tracking
 
 
-def _refuse_changes(stored: Sweep, sweep: Sweep) -> None:
+def _refuse_changes(stored: StoredSweep, sweep: Sweep) -> None:
     changed = [
         f"workload {name}"
         for name, workload in sweep.workloads.items()
-        if name in stored.workloads and workload.fingerprint() != stored.workloads[name].fingerprint()
+        if name in stored.workloads and workload.fingerprint() != stored.workloads[name].fingerprint
     ]
     changed += [
         key for key in ("counters", "peer_counters") if getattr(stored, key).keys() != getattr(sweep, key).keys()
     ]
-    # A longer time limit changes no number.
-    changed += [
-        f"timing.{key}" for key, value in sweep.timing if key != "timeout_s" and value != getattr(stored.timing, key)
-    ]
-    if stored.profiler.clock_control != sweep.profiler.clock_control:
+    # A longer time limit changes no number, and ncu times a program without these settings.
+    if not all(workload.IS_PROGRAM for workload in sweep.workloads.values()):
+        changed += [
+            f"timing.{key}" for key, value in sweep.timing if key != "timeout_s" and value != stored.timing.get(key)
+        ]
+    if stored.profiler["clock_control"] != sweep.profiler.clock_control:
         changed.append("profiler.clock_control")
     if changed:
         raise InputError(

@@ -1,6 +1,7 @@
 """Picks the command, and turns errors into one message and an exit status."""
 
 import argparse
+import gc
 import io
 import os
 import signal
@@ -16,7 +17,7 @@ from orchestrator.model.errors import CachesweepError, suggest
 _COMMANDS = {
     "run": "Run a sweep",
     "plan": "Show what would run where, what is skipped and why",
-    "resume": "Finish an interrupted sweep, and any MLflow writes still owed",
+    "resume": "Finish an interrupted sweep, and whatever MLflow lacks of it",
     "doctor": "Check every node, and name the fix for each problem",
     "ui": "Start MLflow's UI and print the link to the latest sweep",
     "report": "Write a sweep's report again from its stored results",
@@ -71,6 +72,7 @@ def stop_on_signals() -> None:
 
 
 def main() -> NoReturn:
+    gc.set_threshold(100_000)  # Imports make many objects and little garbage.
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

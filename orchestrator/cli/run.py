@@ -7,7 +7,9 @@ from orchestrator.cli.arguments import add_config_arguments
 from orchestrator.cli.main import INTERRUPTED
 
 if TYPE_CHECKING:
-    from orchestrator.app.running import Ending, Observer
+    from orchestrator.app.head_start import HeadStart
+    from orchestrator.app.measuring import Observer
+    from orchestrator.app.running import Ending
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,6 +20,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
+    from orchestrator.app.head_start import head_start
+
+    if args.cfg:
+        return _run(args, None)
+    with head_start(args.overrides) as early:
+        return _run(args, early)
+
+
+def _run(args: argparse.Namespace, early: "HeadStart | None") -> int:
     from orchestrator.app.planning import load_sweep
     from orchestrator.app.running import run_sweep
     from orchestrator.store.secrets import redacted
@@ -26,7 +37,7 @@ def main(args: argparse.Namespace) -> int:
     if args.cfg:
         print(redacted(config_yaml), end="")
         return 0
-    return watch(lambda observer: run_sweep(sweep, config_yaml, observer), args.path_file)
+    return watch(lambda observer: run_sweep(sweep, config_yaml, observer, early=early), args.path_file)
 
 
 def watch(work: "Callable[[Observer], Ending]", path_file: Path | None = None) -> int:

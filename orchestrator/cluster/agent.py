@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
+from orchestrator.cluster.locks import GpuLocks
 from orchestrator.model.errors import CachesweepError
-from orchestrator.model.hardware import Diagnosis, Gpu, Node
+from orchestrator.model.hardware import Diagnosis, Node
 from orchestrator.model.outcome import BatchResult
 from orchestrator.model.sweep import ProfilerSettings
 from orchestrator.model.work import Job
@@ -20,6 +21,8 @@ class Agent:
         self._module, self._env = worker_module, env
         self._supervisors: dict[str, Supervisor] = {}
         self._spare: list[Worker] = []  # The one that described the node; it has no context yet.
+        # On a private Ray the driver holds the locks, since it needs them before Ray has started.
+        self._locks = GpuLocks() if env is None else None
 
     def _start_worker(self) -> Worker:
         try:
@@ -46,15 +49,27 @@ class Agent:
         self._spare.append(worker)
         return node
 
-    def prepare(self, gpus: Sequence[Gpu], counting: bool) -> None:
-        with ThreadPoolExecutor(len(gpus)) as pool:
-            list(pool.map(lambda gpu: self._supervisor(gpu.uuid).prepare(gpu, counting), gpus))
+    def use_locks(self, method: str, uuids: Sequence[str]) -> object:
+        try:
+            return getattr(self._locks, method)(uuids)
+        except CachesweepError as error:
+            return error
+
+    def prepare(self, jobs: Sequence[Job]) -> None:
+        with ThreadPoolExecutor(len(jobs)) as pool:
+            list(pool.map(lambda job: self._supervisor_for(job).prepare(job), jobs))
 
     def run(self, job: Job) -> BatchResult | CachesweepError:
         try:
-            return self._supervisor(job.site.gpu.uuid).run(job)
+            return self._supervisor_for(job).run(job)
         except CachesweepError as error:
             return error
+
+    def _supervisor_for(self, job: Job) -> Supervisor:
+        if self._locks:
+            # They are held already, unless this agent replaces one that died.
+            self._locks.wait_for(job.site.uuids)
+        return self._supervisor(job.site.gpu.uuid)
 
     def diagnose(self, node: Node, settings: ProfilerSettings) -> list[Diagnosis]:
         requests = [(node.gpus[0], "node", ("diagnose_node", node, settings))]
@@ -74,3 +89,5 @@ class Agent:
     def close(self) -> None:
         for supervisor in self._supervisors.values():
             supervisor.stop()
+        if self._locks:
+            self._locks.release()

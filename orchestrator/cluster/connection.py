@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from orchestrator.cluster.lean_ray import leave_out_dashboards, without_waiting_for_agents
 from orchestrator.model.errors import CachesweepError, InputError
 
 _CONNECT_TIMEOUT_S = 10
@@ -57,20 +58,12 @@ def private_home() -> Iterator[Path]:
         yield Path(home)
 
 
-def leave_out_dashboards() -> None:
-    """Three processes that serve only dashboards and autoscaling, and double the time to start and stop."""
-    from ray._private.node import Node
-
-    for unneeded in ("start_api_server", "start_monitor", "start_log_monitor"):
-        setattr(Node, unneeded, lambda *_, **__: None)
-
-
 @contextlib.contextmanager
 def private_ray() -> Iterator[None]:
     import ray
 
     leave_out_dashboards()
-    with private_home() as home:
+    with private_home() as home, without_waiting_for_agents():
         own_home, os.environ["HOME"] = os.environ.get("HOME"), str(home)
         try:
             # No GPUs are declared: nothing else uses this instance, and discovery has yet to count them.

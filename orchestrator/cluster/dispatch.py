@@ -38,10 +38,11 @@ class Dispatcher:
         self._prepared: set[str] = set()
         self._returning: set[str] = set()
         self._broken_gpus: list[tuple[str, str]] = []
+        self.lost_gpus: frozenset[str] = frozenset()
         self._calls: dict[Any, _Call] = {}
 
     def run(self, scheduler: Scheduler, deliver: Deliver) -> None:
-        """Returns when nothing more can run. What is left in the scheduler is owed."""
+        """Returns when nothing more can run. What is left stays in the scheduler."""
         self._scheduler, self._deliver = scheduler, deliver
         for node, uuid in self._broken_gpus:
             scheduler.retire(node, uuid)
@@ -77,19 +78,17 @@ class Dispatcher:
         batches = () if name in self._returning else tuple(self._scheduler.take(name))
         if batches and name not in self._prepared:
             self._prepared.add(name)
-            counting = any(point.curve.profiler != "none" for batch in batches for point in batch.points())
-            ref = member.agent.prepare.remote([batch.site.gpu for batch in batches], counting)
+            ref = member.agent.prepare.remote([self._job(batch) for batch in batches])
             self._calls[ref] = _Call(member, batches, lambda _: self._submit(member, batches))
         else:
             self._submit(member, batches)
 
+    def _job(self, batch: Batch) -> Job:
+        return Job.of(self._sweep, batch.site, batch.points(), self._cwd)
+
     def _submit(self, member: Member, batches: Sequence[Batch]) -> None:
-        sweep = self._sweep
         for batch in batches:
-            points = batch.points()
-            workloads = {point.curve.workload: sweep.workloads[point.curve.workload] for point in points}
-            counters = tuple(sweep.counters | (sweep.peer_counters if batch.site.peer else {}))
-            job = Job(batch.site, points, workloads, counters, sweep.timing, sweep.profiler, self._cwd)
+            job = self._job(batch)
             self._calls[member.agent.run.remote(job)] = _Call(member, (batch,), self._on_result(member, batch, job))
 
     def _on_result(self, member: Member, batch: Batch, job: Job) -> Callable[[Any], None]:
@@ -97,13 +96,18 @@ class Dispatcher:
             if isinstance(result, Exception):
                 self._tell(f"Gave up on gpu{batch.site.gpu.index} of {member.node.name}. {result}")
                 self._broken_gpus.append((member.node.name, batch.site.gpu.uuid))
+                self.lost_gpus |= {batch.site.gpu.uuid}
                 self._scheduler.retire(*self._broken_gpus[-1])
-                self._scheduler.give_back(batch)
+                self._scheduler.finish(batch, done=())
                 self._feed_all()
-            else:
-                self._scheduler.finish(batch)
-                self._feed(member)  # The GPU gets its next batch before this one is written down.
-                self._deliver(batch.site, job.points, result)
+                return
+            done = {outcome.point for outcome in result.outcomes}
+            # The GPU gets its next batch before this one is written down.
+            has_work_for_others = self._scheduler.finish(batch, done)
+            self._feed(member)
+            if has_work_for_others:
+                self._feed_all()
+            self._deliver(batch.site, [point for point in job.points if point.id in done], result)
 
         return answered
 
@@ -129,7 +133,7 @@ class Dispatcher:
         name = member.node.name
         for ref in [ref for ref, call in self._calls.items() if call.member is member]:
             for batch in self._calls.pop(ref).batches:
-                self._scheduler.give_back(batch)
+                self._scheduler.finish(batch, done=())
         self._new_agents[name] += 1
         if may_return and self._new_agents[name] <= _MOST_NEW_AGENTS and member.is_alive():
             self._tell(f"The agent on {name} stopped; starting another.")
@@ -140,5 +144,6 @@ class Dispatcher:
             self._tell(f"Lost {name}. {why}")
             ray.kill(member.agent)
             self._returning.discard(name)
+            self.lost_gpus |= {gpu.uuid for gpu in member.node.gpus}
             del self._members[name]
         self._feed_all()

@@ -13,7 +13,7 @@ from orchestrator.cluster.agent import Agent
 from orchestrator.model.errors import CachesweepError, InputError
 from orchestrator.model.hardware import Gpu, Node
 from orchestrator.model.sweep import Sweep
-from orchestrator.worker.process import START_TIMEOUT_S, Worker
+from orchestrator.worker.process import GPU_WORKER, START_TIMEOUT_S, Worker
 
 _RELEASE_WAIT_S = 3
 _THREADS_AN_AGENT = 80  # One a GPU, and room for pings.
@@ -86,7 +86,7 @@ def enlist_cluster(sweep: Sweep) -> tuple[list[Member], dict[str, str]]:
 
     free = _free_gpus(list(builds))
     absent |= {names[key]: "Other Ray jobs hold all of its GPUs." for key, count in free.items() if not count}
-    module = sweep.cluster.worker
+    module = sweep.cluster.worker or GPU_WORKER
     agents = {key: _start_agent(key, count, module, None) for key, count in free.items() if count}
     started = gather({key: agent.ping.remote() for key, agent in agents.items()}, 2 * timeout_s)
     nodes = gather({key: agents[key].describe.remote(sweep.profiler) for key in started}, START_TIMEOUT_S)

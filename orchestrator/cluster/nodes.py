@@ -6,13 +6,15 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from orchestrator.cluster.connection import existing_ray, import_ray, private_ray
-from orchestrator.model.errors import InputError
-from orchestrator.model.hardware import Diagnosis, Gpu, Node
+from orchestrator.cluster.locks import GpuLocks
+from orchestrator.model.errors import CachesweepError, InputError
+from orchestrator.model.hardware import Diagnosis, Node
 from orchestrator.model.sweep import ClusterSettings, Sweep
-from orchestrator.worker.process import START_TIMEOUT_S, Worker
+from orchestrator.model.work import Job
+from orchestrator.worker.process import GPU_WORKER, START_TIMEOUT_S, Worker
 
 if TYPE_CHECKING:
     from orchestrator.cluster.members import Member
@@ -42,42 +44,103 @@ def _has_nvidia_driver() -> bool:
     return False
 
 
+@dataclass(frozen=True)
+class _FirstWorker:
+    """On this machine it starts before Ray does. It describes the node, and the agent then takes it over."""
+
+    worker: Worker
+    module: str
+    env: dict[str, str]
+    locks: GpuLocks
+
+
 @dataclass
 class Cluster:
+    """The nodes that a sweep can use."""
+
     sweep: Sweep
     nodes: list[Node]
     absent: dict[str, str]  # GPU nodes that could not join, and why.
     _stack: contextlib.ExitStack
     _members: "list[Member]" = field(default_factory=list)
-    _first_worker: tuple[Worker, str, dict[str, str]] | None = None
+    _first: _FirstWorker | None = None
+    claimed: set[str] = field(default_factory=set)
+
+    @property
+    def uuids(self) -> set[str]:
+        return {gpu.uuid for node in self.nodes for gpu in node.gpus}
+
+    def taken_by_other_sweeps(self, without: frozenset[str] = frozenset()) -> frozenset[str]:
+        return frozenset().union(*self._use_locks("held_elsewhere", self.uuids - without).values())
+
+    def claim(self, uuids: set[str]) -> bool:
+        """Keeps other sweeps off all of these GPUs until this one ends, or else takes none of them."""
+        wanted = uuids - self.claimed
+        if all(self._use_locks("acquire", wanted).values()):
+            self.claimed |= wanted
+            return True
+        self._use_locks("release", wanted)
+        return False
+
+    def describe_again(self) -> None:
+        """Free memory and who is on each GPU change when another sweep ends."""
+        if self._first:
+            self.nodes = [self._first.worker.call("describe", self.sweep.profiler)]
+            return
+        refs = [member.agent.describe.remote(self.sweep.profiler) for member in self._members]
+        for member, node in zip(self._members, self._answers(refs), strict=True):
+            member.node = node.model_copy(update={"name": member.node.name})
+        self.nodes = [member.node for member in self._members]
 
     def require_nodes(self) -> list[Node]:
         if not self.nodes:
             raise InputError("No node can run anything.\n" + "\n".join(f"{n}: {why}" for n, why in self.absent.items()))
         return self.nodes
 
-    def start(self, first_gpu: Gpu, counting: bool) -> "list[Member]":
-        """On this machine Ray starts only now, once there is work, while `first_gpu` gets ready."""
-        if self._first_worker:
-            first_worker, module, env = self._first_worker
-            first_worker.send("prepare", first_gpu, counting)
+    def start(self, first_job: Job | None = None) -> "list[Member]":
+        """On this machine Ray starts only now, once there is work, while a GPU gets ready for `first_job`."""
+        if first := self._first:
+            if first_job:
+                first.worker.send("prepare", first_job)
             self._stack.enter_context(private_ray())
             from orchestrator.cluster.members import enlist_this_machine
 
-            self._members = [enlist_this_machine(self.nodes[0], first_worker, first_gpu, module, env)]
+            gpu = first_job.site.gpu if first_job else self.nodes[0].gpus[0]
+            self._members = [enlist_this_machine(self.nodes[0], first.worker, gpu, first.module, first.env)]
         self._stack.callback(self._close_agents)
         return self._members
 
     def diagnose(self) -> dict[str, list[Diagnosis]]:
-        import ray
-
-        members = self.start(self.nodes[0].gpus[0], False) if self.nodes else []
+        members = self.start() if self.nodes else []
         refs = [member.agent.diagnose.remote(member.node, self.sweep.profiler) for member in members]
-        answers = ray.get(refs, timeout=START_TIMEOUT_S)
-        return {member.node.name: answer for member, answer in zip(members, answers, strict=True)}
+        return {member.node.name: answer for member, answer in zip(members, self._answers(refs), strict=True)}
 
     def close(self) -> None:
         self._stack.close()
+
+    def _use_locks(self, method: str, uuids: set[str]) -> dict[str, Any]:
+        """Calls a method of each node's GpuLocks with its share of `uuids`. A recording has no GPU to lock."""
+        shares = {node.name: [gpu.uuid for gpu in node.gpus if gpu.uuid in uuids] for node in self.nodes}
+        if self._first:
+            node = self.nodes[0]
+            return (
+                {} if node.source == "recorded" else {node.name: getattr(self._first.locks, method)(shares[node.name])}
+            )
+        asked = [member for member in self._members if shares[member.node.name]]
+        refs = [member.agent.use_locks.remote(method, shares[member.node.name]) for member in asked]
+        return dict(zip((member.node.name for member in asked), self._answers(refs), strict=True))
+
+    def _answers(self, refs: list[Any]) -> list[Any]:
+        import ray
+
+        try:
+            answers: list[Any] = ray.get(refs, timeout=START_TIMEOUT_S)
+        except ray.exceptions.RayError as error:
+            raise CachesweepError(f"A node stopped answering: {str(error).strip().splitlines()[0]}") from None
+        for error_or_answer in answers:
+            if isinstance(error_or_answer, CachesweepError):
+                raise error_or_answer
+        return answers
 
     def _close_agents(self) -> None:
         """Waits briefly for the workers to end, so that the GPUs are free when we return."""
@@ -90,7 +153,7 @@ class Cluster:
 
 
 @contextlib.contextmanager
-def open_cluster(sweep: Sweep, kind: str, will_run: bool = True) -> Iterator[Cluster]:
+def open_cluster(sweep: Sweep, kind: str, will_run: bool = True, gpu_worker: Worker | None = None) -> Iterator[Cluster]:
     with contextlib.ExitStack() as stack:
         if kind == "ray":
             import_ray(private=False)
@@ -100,10 +163,16 @@ def open_cluster(sweep: Sweep, kind: str, will_run: bool = True) -> Iterator[Clu
             members, absent = enlist_cluster(sweep)
             yield Cluster(sweep, [member.node for member in members], absent, stack, members)
         else:
-            module, env = _PLAYBACK if kind == "recorded" else sweep.cluster.worker, dict(os.environ)
-            first_worker = Worker.start(module, env)
-            stack.callback(first_worker.close)
-            first_worker.send("describe", sweep.profiler)
+            module, env = _PLAYBACK if kind == "recorded" else sweep.cluster.worker or GPU_WORKER, dict(os.environ)
+            first = _FirstWorker(
+                gpu_worker if gpu_worker and module == GPU_WORKER else Worker.start(module, env),
+                module,
+                env,
+                GpuLocks(),
+            )
+            stack.callback(first.locks.release)
+            stack.callback(first.worker.close)
+            first.worker.send("describe", sweep.profiler)
             if will_run:
                 import_ray(private=True)
-            yield Cluster(sweep, [first_worker.receive()], {}, stack, _first_worker=(first_worker, module, env))
+            yield Cluster(sweep, [first.worker.receive()], {}, stack, _first=first)

@@ -12,6 +12,7 @@ from orchestrator.compare.series import Series, series_of
 from orchestrator.compare.shifts import DEFAULT_THRESHOLD_PCT, shifts_between
 from orchestrator.model.errors import InputError
 from orchestrator.model.hardware import site_label
+from orchestrator.model.outcome import FORMAT_1_METHODS
 from orchestrator.model.plurals import counted
 from orchestrator.model.record import Record
 from orchestrator.model.rows import Row
@@ -63,6 +64,7 @@ def compare(baseline: Record, candidate: Record, threshold_pct: float = DEFAULT_
             f"{candidate.id} was played from the recording, so it says nothing about the GPU of {baseline.id}. "
             "Run it again on a GPU. To use a recorded sweep as the baseline, give it first."
         )
+    _refuse_mixed_methods(baseline, candidate)
     differences: list[Difference] = []
     old_points: set[str] = set()
     new_points: set[str] = set()
@@ -93,6 +95,16 @@ def compare(baseline: Record, candidate: Record, threshold_pct: float = DEFAULT_
     left_over = _run_points(baseline) - len(old_points), _run_points(candidate) - len(new_points)
     notes = list(_notes(baseline, candidate))
     return Comparison(baseline.id, candidate.id, threshold_pct, len(new_points), *left_over, differences, notes)
+
+
+def _refuse_mixed_methods(*records: Record) -> None:
+    """The change of method would pass for a change in the GPU, or hide one."""
+    old = [each.id for each in records if each.results["timed"].isin(FORMAT_1_METHODS).any()]
+    if old and any((each.results["timed"] == "timestamps").any() for each in records):
+        raise InputError(
+            f"{old[0]} was timed by cachesweep 0.1, which took one launch's time from another's. Today's times are "
+            "the GPU's timestamps, and the two are not comparable. Run that sweep again, and compare with the new one."
+        )
 
 
 def _site(row: Row) -> str:
@@ -157,7 +169,7 @@ def _notes(baseline: Record, candidate: Record) -> Iterator[str]:
         yield f"SM clock: {median(clocks[0]):,.0f} MHz before, {median(clocks[1]):,.0f} MHz now."
     for name, workload in candidate.sweep.workloads.items():
         earlier = baseline.sweep.workloads.get(name)
-        if earlier and earlier.fingerprint() != workload.fingerprint():
+        if earlier and earlier.fingerprint != workload.fingerprint:
             yield f"The source or settings of workload {name} changed."
     for record in (baseline, candidate):
         if record.remaining != 0:

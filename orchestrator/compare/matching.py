@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from orchestrator.analysis.selection import Place, grouped, place_of, rows_in, setting_axes, values_of
+from orchestrator.analysis.selection import Place, grouped, place_of, rows_in, setting_axes, setting_of
 from orchestrator.compare.series import with_programs_summed
 from orchestrator.model.record import Record
 from orchestrator.model.rows import Row
@@ -19,9 +19,9 @@ def match_curves(baseline: Record, candidate: Record) -> Iterator[Match]:
     # A parameter that only one side has, as after a workload gained one, cannot tell points apart.
     axes = (*(axis for axis in setting_axes(candidate) if axis in setting_axes(baseline)), "kernel")
     old, new = _placed_rows(baseline), _placed_rows(candidate)
-    by_setting = grouped(old, lambda row: values_of(row, axes))
+    by_setting = grouped(old, lambda row: setting_of(row, axes))
     across_models = _are_different_models(old, new)
-    for setting, rows in grouped(new, lambda row: values_of(row, axes)).items():
+    for setting, rows in grouped(new, lambda row: setting_of(row, axes)).items():
         earlier = by_setting.get(setting, [])
         at_place = grouped(earlier, lambda row: (row["gpu_model"], place_of(row)))
         on_hardware = grouped(earlier, lambda row: (row["gpu_model"], row["link"]))

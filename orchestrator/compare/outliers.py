@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from orchestrator.analysis.selection import grouped, ok_rows, place_of, setting_axes, values_of
+from orchestrator.analysis.selection import grouped, ok_rows, place_of, setting_axes, setting_of
 from orchestrator.analysis.wording import label_of
 from orchestrator.compare.series import series_of, with_programs_summed
 from orchestrator.compare.shifts import shifts_between
@@ -35,7 +35,7 @@ def outliers(record: Record) -> list[Outlier]:
 def outliers_in(rows: Sequence[Row], record: Record) -> list[Outlier]:
     axes = (*setting_axes(record), "kernel", "gpu_model", "link", "timed")
     placed = with_programs_summed(row for row in rows if place_of(row))
-    groups = grouped(placed, lambda row: values_of(row, axes)).values()
+    groups = grouped(placed, lambda row: setting_of(row, axes)).values()
     found = [each for alike in groups if len(alike) >= _LEAST_ALIKE for each in _standing_out(alike, record)]
     return sorted(found, key=lambda outlier: -abs(outlier.difference_pct))
 

@@ -107,7 +107,9 @@ def _compose(parsed: Overrides, files: ConfigFiles) -> tuple[dict[str, Any], Any
         initialize_config_dir(str(CONF), version_base="1.3"),
     ):
         config = compose("config", choices)
+        # A copy, since an override changes the list in place.
         own_workloads = OmegaConf.select(config, "grid.workload")
+        listed = list(own_workloads) if isinstance(own_workloads, ListConfig) else own_workloads
     for group in GROUPS:
         # `profiler: ncu` in an experiment chooses as `profiler=ncu` does, which wins over it.
         if group != "experiment" and isinstance(config.get(group), str):
@@ -118,7 +120,6 @@ def _compose(parsed: Overrides, files: ConfigFiles) -> tuple[dict[str, Any], Any
     with reading("config"):
         resolved = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
     assert isinstance(resolved, dict)
-    listed = list(own_workloads) if isinstance(own_workloads, ListConfig) else own_workloads
     return {str(key): value for key, value in resolved.items()}, listed
 
 

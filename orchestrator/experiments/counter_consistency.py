@@ -2,15 +2,8 @@
 
 from collections.abc import Sequence
 
-from orchestrator.analysis.selection import dense, typical, well_inside_l2, where
+from orchestrator.analysis.selection import PATTERN, dense, typical, well_inside_l2, where
 from orchestrator.analysis.subject import (
-    DRAM_READ_BYTES,
-    L1_MISSES,
-    L2_HITS,
-    L2_MISSES,
-    L2_READS,
-    L2_SECTORS,
-    L2_WRITES,
     Subject,
     inconclusive,
     is_warm_replay,
@@ -18,7 +11,17 @@ from orchestrator.analysis.subject import (
 )
 from orchestrator.analysis.wording import closeness, percent, point_label
 from orchestrator.explain.rules.consistency import ORDINARY_GAP, ORDINARY_VARIATION
-from orchestrator.model.counters import SECTOR_BYTES, lookup
+from orchestrator.model.counters import (
+    DRAM_READ_BYTES,
+    L1_MISSES,
+    L2_HITS,
+    L2_MISSES,
+    L2_READS,
+    L2_SECTORS,
+    L2_WRITES,
+    SECTOR_BYTES,
+    lookup,
+)
 from orchestrator.model.finding import Finding
 from orchestrator.model.plurals import counted
 from orchestrator.model.rows import Row
@@ -35,7 +38,8 @@ _UNEXPLAINED_SHARE = 0.25
 def answer(subject: Subject) -> list[Finding]:
     # The miss of a lone sector fetches and counts two, so sparse accesses are not expected to add up.
     packed = where(subject.rows, latency_cycles=None, stride=(None, 1))
-    summable = [row for row in packed if row["workload"] != "atomic" and _gap_pct(row) is not None]
+    alike = (row for row in packed if row["cache_state"] != "edge")
+    summable = [row for row in alike if row[PATTERN] != "atomic" and _gap_pct(row) is not None]
     sound = [row for row in summable if not is_warm_replay(row)]
     replayed = [row for row in summable if is_warm_replay(row)]
     wrong = [(row, words) for row in replayed if (words := _contradiction(row))]

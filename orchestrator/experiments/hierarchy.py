@@ -8,7 +8,7 @@ from orchestrator.analysis.subject import Subject, inconclusive, known
 from orchestrator.analysis.wording import duration, listed, percent, rate
 from orchestrator.model.finding import Finding
 from orchestrator.model.hardware import Gpu
-from orchestrator.model.sizes import format_size
+from orchestrator.model.sizes import format_size, format_size_range
 
 X_AXIS = "footprint"
 _RULE = "cache-levels"
@@ -16,8 +16,6 @@ _A_CURVE = (
     "grid.workload=[chase,read] grid.load=[ca,cg] grid.aperture=device grid.cache_control=none "
     "grid.footprint=16KiB..4xL2:30 refine=true"
 )
-# Where the next footprint is further off than this, an end is given as a range.
-_SHARP_GAP = 1.15
 _MOST_OF_L2 = 0.7
 
 
@@ -38,11 +36,8 @@ def described(levels: Sequence[CacheLevel], gpu: Gpu) -> list[Finding]:
 
 
 def _end(level: CacheLevel) -> str:
-    assert level.end_bytes and level.beyond_bytes
-    if level.beyond_bytes <= _SHARP_GAP * level.end_bytes:
-        return format_size(level.end_bytes)
-    (low, unit), high = format_size(level.end_bytes).split(), format_size(level.beyond_bytes)
-    return f"{low}-{high}" if high.endswith(f" {unit}") else f"{low} {unit}-{high}"
+    assert level.end_range
+    return format_size_range(*level.end_range)
 
 
 def _sizes(levels: Sequence[CacheLevel]) -> Finding:
@@ -63,7 +58,9 @@ def _sizes(levels: Sequence[CacheLevel]) -> Finding:
     evidence = {
         f"{level.name} {name}": number
         for level in levels
-        for name, number in known(end_bytes=level.end_bytes, latency_cycles=level.latency_cycles).items()
+        for name, number in known(
+            end_bytes=level.end_bytes, beyond_bytes=level.beyond_bytes, latency_cycles=level.latency_cycles
+        ).items()
     }
     return Finding(_RULE, "answer", summary, detail, evidence=evidence)
 
@@ -71,18 +68,19 @@ def _sizes(levels: Sequence[CacheLevel]) -> Finding:
 def _bandwidths(levels: Sequence[CacheLevel], gpu: Gpu) -> Finding:
     rates = {level.name: level.bandwidth_gbps for level in levels if level.bandwidth_gbps}
     if not rates:
-        return inconclusive("level-bandwidth", "no warm read gives a level's bandwidth", _A_CURVE)
-    # At the far plateau's footprints a read is not confined to the far half, so that rate is not the half's.
-    parts = [
-        f"{rate(gbps)} {'at far-L2 footprints' if name == 'far L2' else f'from {name}'}" for name, gbps in rates.items()
-    ]
+        return inconclusive(
+            "level-bandwidth", "no warm read has counters that show one level serving it", f"{_A_CURVE} and a profiler"
+        )
+    parts = [f"{rate(gbps)} from {name}" for name, gbps in rates.items()]
     peak = ""
     if "DRAM" in rates and gpu.dram_peak_gbps:
         peak = f", {percent(100 * rates['DRAM'] / gpu.dram_peak_gbps)} of the bus's {rate(gpu.dram_peak_gbps)}"
     detail = (
-        f"A read is split across {gpu.sms} SMs, so ca loads stay in L1 up to {gpu.sms} times its size, and L2's rate "
-        "comes from loads that skip L1. A cache's figure is the best among the footprints that it holds."
+        "Each is the median of the three fastest reads whose counters show that this level served the bytes. "
+        f"A read is split across {gpu.sms} SMs, so ca loads stay in L1 up to {gpu.sms} times its size."
     )
+    if unserved := [level.name for level in levels if not level.bandwidth_gbps]:
+        detail += f" No read was served by {' or '.join(unserved)} alone."
     evidence = {f"{name} bandwidth_gbps": gbps for name, gbps in rates.items()}
     return Finding("level-bandwidth", "answer", f"All SMs together read {listed(parts)}{peak}.", detail, "", evidence)
 
@@ -98,7 +96,7 @@ def _l2_shape(levels: Sequence[CacheLevel], gpu: Gpu) -> Finding | None:
             f"past that a load takes {far.latency_cycles / near.latency_cycles:.1f} times as long.",
             "Two plateaus inside L2's size are the sign of an L2 in two halves. A load that misses in the SM's own "
             "half and hits in the other counts as a miss under srcunit_tex, although it never reaches DRAM.",
-            evidence=known(near_l2_bytes=near.end_bytes, l2_bytes=gpu.l2_bytes),
+            evidence=known(near_l2_bytes=near.end_bytes, beyond_bytes=near.beyond_bytes, l2_bytes=gpu.l2_bytes),
         )
     if whole and whole.beyond_bytes and whole.beyond_bytes < _MOST_OF_L2 * gpu.l2_bytes:
         why = f"latency rises at {_end(whole)}, well inside the {reported} of L2, but no second plateau shows"

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from orchestrator.analysis import signs
 from orchestrator.analysis.selection import dense, grouped, past_every_cache, plain_reads, typical, where
-from orchestrator.analysis.subject import L1_MISSES, L2_READS, Subject, inconclusive
+from orchestrator.analysis.subject import Subject, inconclusive
 from orchestrator.analysis.wording import closeness, listed, percent, rate
-from orchestrator.model.counters import lookup
+from orchestrator.model.counters import L1_MISSES, L2_READS, lookup
 from orchestrator.model.finding import Finding
 from orchestrator.model.hardware import Gpu
 from orchestrator.model.plurals import counted
@@ -15,7 +15,7 @@ from orchestrator.model.rows import Row
 from orchestrator.model.sizes import format_size
 
 X_AXIS = "footprint"
-_READS = "grid.workload=read grid.aperture=device grid.cache_control=none grid.loops=16"
+_READS = "grid.workload=read grid.aperture=device grid.cache_control=none"
 _POLICIES = ("first", "normal", "last")
 _FASTER_THAN_DRAM = 1.3
 _NEARLY_ALL_PCT = 95

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from orchestrator.analysis import signs
 from orchestrator.analysis.selection import (
-    PAST_L1_LOADS,
+    PAST_L1,
     dense,
     load_latencies,
     past_every_cache,
@@ -24,7 +24,7 @@ from orchestrator.model.sizes import format_size
 X_AXIS = "footprint"
 _POINTS = (
     "grid.workload=[read,chase] grid.topology=[nvlink,pcie] grid.aperture=peer grid.cache_control=none "
-    "grid.load=[ca,cg] grid.loops=8 grid.footprint=[64KiB,4MiB,4xL2]"
+    "grid.load=[ca,cg] grid.footprint=[64KiB,4MiB,4xL2]"
 )
 _PEER_SECTORS = "lts__t_sectors_srcunit_tex_aperture_peer.sum"
 _PEER_HITS = "lts__t_sectors_srcunit_tex_aperture_peer_lookup_hit.sum"
@@ -50,7 +50,7 @@ def answer(subject: Subject) -> list[Finding]:
         return [inconclusive("peer-cache", "no point used peer memory, which needs two GPUs on one node", _POINTS)]
     if rows[0]["link"] == SELF_LINK:
         return [inconclusive("peer-cache", "the GPU was its own peer, so nothing crossed a link", _POINTS)]
-    reads = dense(rows, "read", load=PAST_L1_LOADS)
+    reads = dense(rows, "read", load=PAST_L1)
     findings = [_holder(rows, subject.gpu), _counters(subject, reads, "reads")]
     if writes := dense(rows, "write"):
         findings.append(_counters(subject, writes, "writes"))
@@ -97,7 +97,7 @@ def _own_l2_signs(rows: Sequence[Row], gpu: Gpu) -> list[signs.Sign]:
     if crossed >= _NEARLY_ALL_PCT:
         words = f"the link carried {percent(crossed)} of the bytes of a warm read"
         found.append(signs.Sign(False, words, {"crossed_pct": crossed}))
-    large = typical(past_every_cache(plain_reads(rows, load=PAST_L1_LOADS), gpu), "bandwidth_gbps")
+    large = typical(past_every_cache(plain_reads(rows, load=PAST_L1), gpu), "bandwidth_gbps")
     if large and large["bandwidth_gbps"] > 0:
         rates = {"small bandwidth_gbps": small["bandwidth_gbps"], "large bandwidth_gbps": large["bandwidth_gbps"]}
         gain = small["bandwidth_gbps"] / large["bandwidth_gbps"]
@@ -112,7 +112,7 @@ def _own_l2_signs(rows: Sequence[Row], gpu: Gpu) -> list[signs.Sign]:
 def _owner_l2_signs(rows: Sequence[Row], gpu: Gpu) -> list[signs.Sign]:
     """The link limits bandwidth, and the owner's counters are not read, so only latency shows its L2."""
     small = typical(signs.chases_past_l1(rows, gpu), "latency_ns")
-    large = typical(past_every_cache(load_latencies(rows, load=PAST_L1_LOADS), gpu), "latency_ns")
+    large = typical(past_every_cache(load_latencies(rows, load=PAST_L1), gpu), "latency_ns")
     if not small or not large:
         return []
     noise = math.hypot(small["noise_pct"] or 0, large["noise_pct"] or 0) / 100

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from orchestrator.analysis.selection import grouped, place_of, setting_axes, values_of, where
+from orchestrator.analysis.selection import grouped, place_of, setting_axes, setting_of, where
 from orchestrator.analysis.subject import Subject, inconclusive
 from orchestrator.analysis.wording import listed, percent, point_label
 from orchestrator.explain.rules.consistency import ORDINARY_VARIATION
@@ -30,7 +30,9 @@ class _Gap(NamedTuple):
     def is_disagreement(self) -> bool:
         unit = _unit_bytes(self.counter)
         is_shared = unit and not any(part in self.counter for part in _KERNELS_OWN)
-        is_background = is_shared and unit and abs(self.cupti - self.ncu) * unit <= _BACKGROUND_BYTES
+        # ncu's process gets other pages, and a small buffer's few may lie in either half of L2, on every loop.
+        allowed = _BACKGROUND_BYTES * ((self.row.get("loops") or 1) if "ltcfabric" in self.counter else 1)
+        is_background = is_shared and unit and abs(self.cupti - self.ncu) * unit <= allowed
         return self.pct > 100 * ORDINARY_VARIATION and not is_background
 
 
@@ -53,7 +55,7 @@ def answer(subject: Subject) -> list[Finding]:
 
 def _pairs(subject: Subject) -> list[tuple[Row, Row]]:
     axes = (*setting_axes(subject.record), "footprint", "link")
-    points = grouped(where(subject.rows, profiler=("cupti", "ncu")), lambda row: (values_of(row, axes), place_of(row)))
+    points = grouped(where(subject.rows, profiler=("cupti", "ncu")), lambda row: (setting_of(row, axes), place_of(row)))
     by_profiler = ({row["profiler"]: row for row in rows} for rows in points.values())
     return [(rows["cupti"], rows["ncu"]) for rows in by_profiler if len(rows) == 2]
 
@@ -104,6 +106,6 @@ def _described(subject: Subject, gap: _Gap) -> Finding:
     if gap.is_disagreement:
         detail = f"That is more than passes or background explain, so do not mix the profilers' {gap.counter}."
     else:
-        detail = f"{gap.counter} varies this much between passes, or with traffic that is not the kernel's."
+        detail = f"{gap.counter} varies this much with the pass, the pages, or traffic that is not the kernel's."
     evidence = {"cupti": gap.cupti, "ncu": gap.ncu, "gap_pct": gap.pct}
     return Finding("profiler-gap", "problem" if gap.is_disagreement else "note", summary, detail, evidence=evidence)

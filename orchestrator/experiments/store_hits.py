@@ -4,14 +4,12 @@ from collections.abc import Sequence
 
 from orchestrator.analysis.selection import dense, typical, where
 from orchestrator.analysis.subject import (
-    DRAM_WRITE_BYTES,
-    L2_WRITES,
     Subject,
     inconclusive,
     known,
 )
 from orchestrator.analysis.wording import percent, rate
-from orchestrator.model.counters import SECTOR_BYTES, lookup
+from orchestrator.model.counters import DRAM_WRITE_BYTES, L2_WRITES, SECTOR_BYTES, lookup
 from orchestrator.model.finding import Finding
 from orchestrator.model.hardware import Gpu
 from orchestrator.model.rows import Row
@@ -109,6 +107,4 @@ def _peaks(rows: Sequence[Row], gpu: Gpu) -> Finding:
                 evidence={"dram_pct": dram[0], "dram_peak_gbps": dram[1], "l2_pct": l2[0], "l2_peak_gbps": l2[1]},
             )
     why = 'no point has a usable "% of peak" for both DRAM and L2'
-    return inconclusive(
-        "percent-of-peak", why, "counters=[default,stores,peaks], which needs ncu, and grid.footprint=4xL2"
-    )
+    return inconclusive("percent-of-peak", why, "counters=[default,stores,peaks] and grid.footprint=4xL2")

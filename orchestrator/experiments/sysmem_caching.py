@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from orchestrator.analysis import signs
-from orchestrator.analysis.selection import L1_LOADS, dense, typical, well_inside_l2, where
-from orchestrator.analysis.subject import L2_WRITES, Subject, inconclusive, known
+from orchestrator.analysis.selection import THROUGH_L1, dense, typical, well_inside_l2, where
+from orchestrator.analysis.subject import Subject, inconclusive, known
 from orchestrator.analysis.wording import duration, percent, rate
-from orchestrator.model.counters import lookup
+from orchestrator.model.counters import L2_WRITES, lookup
 from orchestrator.model.finding import Finding
 from orchestrator.model.hardware import Gpu
 from orchestrator.model.plurals import counted
@@ -50,10 +50,10 @@ def _loads(sysmem: Sequence[Row], device: Sequence[Row], gpu: Gpu) -> Finding:
     detail = signs.in_words(L1=in_l1, L2=in_l2)
     if l1 is None or l2 is None:
         why = "; ".join(_state(*each) for each in (("L1", l1, in_l1), ("L2", l2, in_l2)))
-        add = f"grid.workload=[read,chase] {_BOTH} grid.load=[ca,cg] grid.loops=16 grid.footprint=64KiB"
+        add = f"grid.workload=[read,chase] {_BOTH} grid.load=[ca,cg] grid.footprint=64KiB"
         return inconclusive("sysmem-loads", why, add, detail)
     numbers = []
-    if kept := typical(signs.repeated_reads(sysmem, gpu, L1_LOADS), "bandwidth_gbps"):
+    if kept := typical(signs.repeated_reads(sysmem, gpu, THROUGH_L1), "bandwidth_gbps"):
         numbers.append(f"repeated {kept['load']} reads reach {rate(kept['bandwidth_gbps'])}")
     if passed := typical(past_l1, "bandwidth_gbps"):
         hits = f" with {percent(counted_row['l2_hit_pct'])} L2 hits" if counted_row else ""
@@ -106,7 +106,9 @@ def _writes(sysmem: Sequence[Row], device: Sequence[Row]) -> Finding:
     if not (write := _smallest_write(sysmem)):
         why = "no sysmem write has both sector and request counters"
         return inconclusive(
-            "sysmem-writes", why, f"grid.workload=write {_BOTH} counters=[default,stores] and a profiler"
+            "sysmem-writes",
+            why,
+            f"grid.workload=write {_BOTH} grid.footprint=128 counters=[default,stores] and a profiler",
         )
     size, (sectors, hits, requests, misses) = write
     conflict = hits > sectors / 2 and misses > requests / 2

@@ -1,19 +1,39 @@
-"""Findings that every sweep gets: checks that failed, and GPUs that stand out."""
+"""Findings that every sweep gets: checks that failed, points that did not settle, and GPUs that differ."""
 
 import re
 from collections import defaultdict
 from collections.abc import Sequence
 
+from orchestrator.analysis.selection import grouped, where
 from orchestrator.analysis.wording import point_label, quantity
 from orchestrator.compare.outliers import Outlier, outliers_in
 from orchestrator.model.finding import Finding
 from orchestrator.model.hardware import site_label
+from orchestrator.model.outcome import FORMAT_1_METHODS
 from orchestrator.model.plurals import counted
 from orchestrator.model.record import Record
 from orchestrator.model.rows import Row
+from orchestrator.model.sizes import format_size_range
+from orchestrator.model.topology import FLOATING_WORDS
 
 _PERCENTAGE = re.compile(r"(\d[\d,]*\.?\d*)%")
 _MOST_PLACES = 8
+_UNSTEADY = {
+    "edge": (
+        "cache-edge",
+        (
+            "sits on a cache's edge, where equal launches hit differently",
+            "sit on a cache's edge, where equal launches hit differently",
+        ),
+        "Each was counted five times, and its counters are the medians. Hits and misses come from different "
+        "passes, so here they need not add up.",
+    ),
+    "unsettled": (
+        "unsettled",
+        ("had not settled when it was measured", "had not settled when they were measured"),
+        "The time still drifted from launch to launch after all the priming that timing.budget_ms allows.",
+    ),
+}
 
 
 def failed_checks(rows: Sequence[Row], record: Record) -> list[Finding]:
@@ -41,6 +61,57 @@ def _size_pct(message: str) -> float | None:
     """A check states its size as the last percentage of its message."""
     sizes = _PERCENTAGE.findall(message)
     return float(sizes[-1].replace(",", "")) if sizes else None
+
+
+def old_method(rows: Sequence[Row]) -> list[Finding]:
+    if not (old := where(rows, timed=FORMAT_1_METHODS)):
+        return []
+    return [
+        Finding(
+            "format-1-times",
+            "note",
+            "cachesweep 0.1 timed this sweep by the difference between two launches, and counted a third.",
+            "The timed column names each row's method. Short launches read about 0.9 us low, and a warm row's "
+            "counters need not show what served its timed launches, so no cache level gets a bandwidth.",
+            "Run it again for times and counters of the same launch.",
+            {"rows": len(old)},
+        )
+    ]
+
+
+def unsteady_points(rows: Sequence[Row]) -> list[Finding]:
+    findings = []
+    for state, (rule, verbs, detail) in _UNSTEADY.items():
+        if found := list({row["point"]: row for row in where(rows, cache_state=state)}.values()):
+            sizes = [row["footprint"] for row in found if row["footprint"]]
+            span = f" ({format_size_range(min(sizes), max(sizes))})" if sizes else ""
+            summary = f"{counted(len(found), 'point')}{span} {verbs[len(found) > 1]}."
+            detail += f" Their cache_state is {state}, and no level's bandwidth comes from them."
+            findings.append(Finding(rule, "note", summary, detail, evidence={"points": len(found)}))
+    return findings
+
+
+def mixed_gpus(rows: Sequence[Row]) -> list[Finding]:
+    """Where rows that name no GPU came from several, a difference between them may be the GPUs'."""
+    by_kind = grouped(
+        where(rows, topology=FLOATING_WORDS), lambda row: (row["topology"], row["gpu_model"], row["link"])
+    )
+    findings = []
+    for (topology, model, _), alike in by_kind.items():
+        places = sorted({site_label(row["node"], row["gpu"]) for row in alike})
+        if len(places) > 1:
+            findings.append(
+                Finding(
+                    "several-gpus",
+                    "note",
+                    f"The rows of topology={topology} come from {len(places):,} different {model} GPUs, "
+                    "so a small difference between rows may be the GPUs'.",
+                    f"Each row names its own, such as {' and '.join(places[:2])}.",
+                    "To compare variants on one GPU, run them in one sweep with grid.topology=single.",
+                    {"gpus": len(places)},
+                )
+            )
+    return findings
 
 
 def odd_gpus(rows: Sequence[Row], record: Record) -> list[Finding]:

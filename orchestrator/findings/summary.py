@@ -30,6 +30,9 @@ def findings_of(record: Record) -> list[Finding]:
         *(answer[0] for answer in answers),
         *(finding for answer in answers for finding in answer[1:]),
         *doubts.failed_checks(measured, record),
+        *doubts.old_method(measured),
+        *doubts.unsteady_points(measured),
+        *doubts.mixed_gpus(measured),
         *doubts.odd_gpus(measured, record),
     ]
 

@@ -1,29 +1,42 @@
 """One GPU's context: its stream, its loaded kernels and the control of its caches."""
 
 import ctypes
+import random
 import struct
 from collections.abc import Callable
-from math import prod
+from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any
 
 from cuda.bindings import driver as cu
 
-from orchestrator.gpu.arguments import Call
-from orchestrator.gpu.compiler import Compiled, Program, compiled, own_source
+from orchestrator.gpu.compiler import Compiled, Source, compiled, own_source
 from orchestrator.gpu.driver import attribute, checked, device_of
 from orchestrator.gpu.memory import allocate_on_gpu
 from orchestrator.model.hardware import FLUSH_L2_MULTIPLE
 
-Launch = Callable[[], None]
+Launcher = Callable[[], None]
 
-_HOLD_CYCLES = 30_000
+HARNESS_PREFIX = "cachesweep_"
+MARK_KERNEL = f"{HARNESS_PREFIX}mark"
 _WAKE_CYCLES = 40_000_000
+_PAUSE_CYCLES = range(0, 160_000, 10_000)
 _DEFAULT_SHARED_BYTES = 48 * 1024
 
 
-def harness_program(compute_capability: int) -> Program:
-    files = {"harness.cu": own_source("harness.cu")}
-    return Program("harness.cu", files, ("flush", "hold", "empty"), (), compute_capability)
+@dataclass(frozen=True)
+class Call:
+    """A launch's shape and packed arguments."""
+
+    blocks: tuple[int, ...] = (1, 1, 1)
+    threads: tuple[int, ...] = (1, 1, 1)
+    shared_bytes: int = 0
+    arguments: tuple[bytes, ...] = ()
+
+
+def harness_source(compute_capability: int) -> Source:
+    kernels = tuple(HARNESS_PREFIX + name for name in ("flush", "spin", "mark", "empty"))
+    return Source("harness.cu", {"harness.cu": own_source("harness.cu")}, kernels, (), compute_capability)
 
 
 class Device:
@@ -35,25 +48,31 @@ class Device:
         self.stream = checked(cu.cuStreamCreate(cu.CUstream_flags.CU_STREAM_NON_BLOCKING))
         self._modules: dict[tuple[object, ...], tuple[Compiled, dict[str, Any]]] = {}
         major, minor = (attribute(self.handle, f"COMPUTE_CAPABILITY_{part}") for part in ("MAJOR", "MINOR"))
-        _, self._harness = self.load(harness_program(10 * major + minor))
+        _, harness = self.load(harness_source(10 * major + minor))
 
-        size = FLUSH_L2_MULTIPLE * attribute(self.handle, "L2_CACHE_SIZE")
+        def own(name: str, call: Call) -> Launcher:
+            return self.launcher(harness[HARNESS_PREFIX + name], call)
+
+        self.l2_bytes = attribute(self.handle, "L2_CACHE_SIZE")
+        size = FLUSH_L2_MULTIPLE * self.l2_bytes
         scratch, self._free_scratch = allocate_on_gpu(size, self.handle, self.handle)
         self.zero(scratch, size)
-        self._sms = attribute(self.handle, "MULTIPROCESSOR_COUNT")
-        everywhere = (2 * self._sms, 1, 1), (1024, 1, 1)
+        sms = attribute(self.handle, "MULTIPROCESSOR_COUNT")
         arguments = tuple(struct.pack("Q", value) for value in (scratch, size // 16, 0))
-        self.flush = self.launcher(self._harness["flush"], Call(*everywhere, arguments=arguments))
-        self.hold = self._holder(_HOLD_CYCLES)
-        self.empty = self.empty_like(Call(*everywhere))
+        self.flush = own("flush", Call((2 * sms, 1, 1), (1024, 1, 1), arguments=arguments))
+        self.empty = own("empty", Call((sms, 1, 1), (1024, 1, 1)))
+        self.mark = own("mark", Call())
+        self._long_spin, *self._short_spins = (
+            own("spin", Call(arguments=(struct.pack("q", cycles),))) for cycles in (_WAKE_CYCLES, *_PAUSE_CYCLES)
+        )
 
     def make_current(self) -> None:
         checked(cu.cuCtxSetCurrent(self.context))
 
-    def load(self, program: Program) -> tuple[Compiled, dict[str, Any]]:
-        key = (program.source, program.kernels, program.defines, *program.files.values())
+    def load(self, source: Source) -> tuple[Compiled, dict[str, Any]]:
+        key = (source.name, source.kernels, source.defines, *source.files.values())
         if key not in self._modules:
-            binary = compiled(program)
+            binary = compiled(source)
             module = checked(cu.cuModuleLoadData(binary.cubin))
             functions = {
                 name: checked(cu.cuModuleGetFunction(module, symbol.encode()))
@@ -62,30 +81,33 @@ class Device:
             self._modules[key] = binary, functions
         return self._modules[key]
 
-    def launcher(self, function: Any, call: Call) -> Launch:
+    def launcher(self, function: Any, call: Call) -> Launcher:
         """Packs the launch once, so that repeating it costs one driver call."""
-        values = [ctypes.create_string_buffer(argument, len(argument)) for argument in call.arguments]
-        pointers = (ctypes.c_void_p * len(values))(*map(ctypes.addressof, values))
+        # The driver copies each argument from its pointer, so none needs to be aligned.
+        values = ctypes.create_string_buffer(b"".join(call.arguments))
+        starts = accumulate(map(len, call.arguments), initial=ctypes.addressof(values))
+        pointers = (ctypes.c_void_p * (len(call.arguments) + 1))(*starts)
         shape = (*call.blocks, *call.threads, call.shared_bytes)
         if call.shared_bytes > _DEFAULT_SHARED_BYTES:
             limit = cu.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
             allowed = checked(cu.cuFuncGetAttribute(limit, function))
             checked(cu.cuFuncSetAttribute(function, limit, max(allowed, call.shared_bytes)))
 
-        def launch() -> None:
-            # Naming `values` here keeps the memory behind `pointers` alive.
-            checked(cu.cuLaunchKernel(function, *shape, self.stream, ctypes.addressof(pointers) if values else 0, 0))
+        arguments = (function, *shape, self.stream, ctypes.addressof(pointers) if call.arguments else 0, 0)
+
+        def launch(_keeps_alive: object = (values, pointers)) -> None:
+            checked(cu.cuLaunchKernel(*arguments))
 
         return launch
 
-    def empty_like(self, call: Call) -> Launch:
-        """With one block an SM at most: starting further blocks overlaps a real kernel's work, so it is no overhead."""
-        return self.launcher(self._harness["empty"], Call((min(prod(call.blocks), self._sms), 1, 1), call.threads))
-
     def wake(self) -> None:
         """Works for long enough to bring an idle GPU's clocks up."""
-        self._holder(_WAKE_CYCLES)()
+        self._long_spin()
         self.wait()
+
+    def pause(self) -> None:
+        """Keeps the stream busy for a random few tens of microseconds, without touching memory."""
+        random.choice(self._short_spins)()
 
     def forget_priorities(self) -> None:
         """Lines loaded with evict_last would outlive a flush. GPUs without that policy refuse, harmlessly."""
@@ -104,14 +126,10 @@ class Device:
     def wait(self) -> None:
         checked(cu.cuStreamSynchronize(self.stream))
 
-    def is_poisoned(self) -> bool:
+    def raise_any_fault(self) -> None:
         """After a kernel fault every call fails until the process ends."""
-        return bool(cu.cuCtxSynchronize()[0] != cu.CUresult.CUDA_SUCCESS)
+        checked(cu.cuCtxSynchronize())
 
     def close(self) -> None:
         self._free_scratch()
         checked(cu.cuDevicePrimaryCtxRelease(self.handle))
-
-    def _holder(self, cycles: int) -> Launch:
-        call = Call((1, 1, 1), (1, 1, 1), arguments=(struct.pack("q", cycles),))
-        return self.launcher(self._harness["hold"], call)

@@ -1,7 +1,7 @@
-// The launches around a measured one.
+// The launches around a measured one. The timer knows them by the start of their names.
 
 // Evicts by reading. A fill would leave dirty lines to be written back during the measurement.
-__global__ void flush(const uint4* scratch, unsigned long long count, unsigned int* never) {
+extern "C" __global__ void cachesweep_flush(const uint4* scratch, unsigned long long count, unsigned int* never) {
   unsigned int seen = 0;
   const unsigned long long threads = (unsigned long long)gridDim.x * blockDim.x;
 #pragma unroll 4
@@ -12,10 +12,12 @@ __global__ void flush(const uint4* scratch, unsigned long long count, unsigned i
   if (never) *never = seen;
 }
 
-// Keeps the stream busy, without touching memory, while the host queues what follows.
-__global__ void hold(long long cycles) {
+extern "C" __global__ void cachesweep_spin(long long cycles) {
   const long long start = clock64();
   while (clock64() - start < cycles) {}
 }
 
-__global__ void empty() {}
+// In a trace, the kernels that follow this one are a run, up to the next kernel of this file.
+extern "C" __global__ void cachesweep_mark() {}
+
+extern "C" __global__ void cachesweep_empty() {}

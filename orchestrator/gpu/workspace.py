@@ -9,6 +9,8 @@ _MOST_KEPT_BYTES = 2**29
 
 
 class Workspace:
+    """It lives from job to job, since a context and its memory cost more than hundreds of points."""
+
     def __init__(self, uuid: str) -> None:
         self.device = self._owner = Device(uuid)
         self._numa_node: int | None = None
@@ -20,8 +22,10 @@ class Workspace:
         }
         self.errors_word, self._free_errors_word = allocate_on_gpu(4, accessor, accessor)
         self._has_peer = self.is_closed = False
+        self.has_pinned_lines = True  # Whether L2 may hold lines that would outlive a flush.
 
     def move_to(self, site: Site) -> None:
+        self.has_pinned_lines = True
         if site.host_numa_node not in (None, self._numa_node):
             self.arenas["sysmem"].release()
             self._numa_node = site.host_numa_node
@@ -52,9 +56,12 @@ class Workspace:
         self.is_closed = True
 
     def flush(self) -> None:
-        self.device.forget_priorities()
+        if self.has_pinned_lines:
+            self.device.forget_priorities()
+            self.has_pinned_lines = False
         if self._has_peer:
-            # Peer data is cached in its owner's L2.
+            # Peer data is cached in its owner's L2, which our earlier launches must have reached first.
+            self.device.wait()
             self._owner.make_current()
             self._owner.forget_priorities()
             self._owner.flush()

@@ -1,5 +1,6 @@
 """The worker process for a real GPU. It imports no ray, mlflow or pandas."""
 
+import contextlib
 from typing import TYPE_CHECKING
 
 from orchestrator.worker.serve import serve
@@ -18,6 +19,7 @@ class GpuBackend:
 
     def __init__(self) -> None:
         self._measurers: dict[str, Measurer] = {}
+        self._counting_factors: dict[str, float] = {}  # It outlives a measurer, which ends whenever ncu runs.
 
     def _measurer(self, uuid: str) -> "Measurer":
         from orchestrator.measure.batch import Measurer
@@ -25,6 +27,17 @@ class GpuBackend:
         if uuid not in self._measurers or self._measurers[uuid].workspace.is_closed:
             self._measurers[uuid] = Measurer(uuid)
         return self._measurers[uuid]
+
+    def start_up(self) -> None:
+        """Loads what a sweep will need, but makes no context, since the GPU may be another sweep's."""
+        import orchestrator.gpu.discover
+        import orchestrator.measure.batch  # noqa: F401
+        from orchestrator.gpu.driver import visible_devices
+        from orchestrator.measure.cupti_api import call
+
+        with contextlib.suppress(Exception):  # `describe` and the first job meet the same trouble, and explain it.
+            visible_devices()
+            call("ProfilerInitialize")
 
     def describe(self, settings: "ProfilerSettings") -> "Node":
         from orchestrator.gpu.discover import discover
@@ -37,13 +50,11 @@ class GpuBackend:
             node.software["ncu"] = version
         return node
 
-    def prepare(self, gpu: "Gpu", counting: bool) -> None:
-        measurer = self._measurer(gpu.uuid)
-        if counting:
-            measurer.counting.warm_up()
+    def prepare(self, job: "Job") -> None:
+        self._measurer(job.site.gpu.uuid).warm_up(job)
 
     def run(self, job: "Job", heartbeat: "Heartbeat") -> "BatchResult":
-        return self._measurer(job.site.gpu.uuid).run(job, heartbeat)
+        return self._measurer(job.site.gpu.uuid).run(job, heartbeat, self._counting_factors)
 
     def diagnose_node(self, node: "Node", settings: "ProfilerSettings") -> "list[Diagnosis]":
         from orchestrator.measure.diagnose import diagnose_node

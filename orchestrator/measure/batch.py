@@ -2,53 +2,78 @@
 
 import contextlib
 import time
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Any
 
+from orchestrator.analysis.checks import is_worth_recounting
+from orchestrator.analysis.passes import passes_differ
 from orchestrator.gpu.driver import CudaError
 from orchestrator.gpu.health import Health
 from orchestrator.gpu.workspace import Workspace
-from orchestrator.measure.counting import Counted, Counting
-from orchestrator.measure.ncu import ProfilerError
-from orchestrator.measure.programs import profile_program
-from orchestrator.measure.timer import Timer
-from orchestrator.model.base import digest
+from orchestrator.measure.cache_state import CacheState
+from orchestrator.measure.counting import Counting, JobCounts, PointCounts, profiler_for
+from orchestrator.measure.cupti_api import CuptiError
+from orchestrator.measure.ncu import ProfilerError, report_name
+from orchestrator.measure.programs import measure_program
+from orchestrator.measure.ranges import medians
+from orchestrator.measure.timer import Timed, TraceError, time_all
+from orchestrator.measure.trace import kernel_trace
 from orchestrator.model.errors import InputError
-from orchestrator.model.expressions import Evaluator
 from orchestrator.model.hardware import Site
-from orchestrator.model.outcome import BatchResult, Outcome, Timing
+from orchestrator.model.operation import Operation, Program
+from orchestrator.model.outcome import BatchResult, Counters, KernelResult, Outcome
 from orchestrator.model.work import Job, Point
-from orchestrator.model.workload import CommandWorkload, KernelWorkload, Workload
-from orchestrator.operations.launches import Trial
-from orchestrator.worker.protocol import Heartbeat, PoisonedError
+from orchestrator.worker.protocol import SOME_POINT, Heartbeat, PoisonedError
 
 _COOL_DOWN_S = 0.02
 _SHARED = "Another process was on this GPU, so these numbers may include its work."
+_GROUP_S = 0.25  # Points are timed in groups of about this long.
+# First guesses of what a point takes, which measured times then correct.
+_RUNS_TO_TIME, _PASSES = 16, 4
+_RANGE_S = {"cupti": 0.0002, "ncu": 0.035, "ncu_kernel_replay": 0.04}
+# ncu takes seconds to start, and gives nothing until its last pass ends.
+_NCU_PATIENCE = 12
+
+_Measured = dict[str, tuple[Timed, Outcome]]  # By point id.
 
 
 class Measurer:
+    """Everything that one GPU's worker keeps from job to job."""
+
     def __init__(self, uuid: str) -> None:
         self.workspace = Workspace(uuid)
         self.counting = Counting(self.workspace)
         self._health = Health(uuid)
-        self._timer = Timer()
 
-    def run(self, job: Job, heartbeat: Heartbeat) -> BatchResult:
+    def warm_up(self, job: Job) -> None:
+        """Does the slow parts of a first job. Whatever fails here fails again there, and is reported."""
+        if job.workloads[job.points[0].curve.workload].IS_PROGRAM:
+            return
+        with contextlib.suppress(CudaError, CuptiError), kernel_trace().recording():
+            if not job.site.peer:
+                self.workspace.move_to(job.site)
+                largest = {point.curve.id: point for point in sorted(job.points, key=_footprint)}
+                self._prepare(job, list(largest.values())[-8:], lambda _: None, BatchResult())
+            self.workspace.device.mark()
+            self.workspace.tidy()
+        if profiler_for(job) == "cupti":
+            self.counting.warm_up(job.counters, len(job.points))
+
+    def run(self, job: Job, heartbeat: Heartbeat, counting_factors: dict[str, float]) -> BatchResult:
+        """`counting_factors` is how much longer than guessed each profiler took, which this updates."""
         result = BatchResult()
         shared = self._is_shared(job.site)
         try:
-            if isinstance(job.workloads[job.points[0].curve.workload], CommandWorkload):
+            if job.workloads[job.points[0].curve.workload].IS_PROGRAM:
                 self._run_programs(job, heartbeat, result)
             else:
-                self._run_kernels(job, heartbeat, result)
+                self._run_operations(job, heartbeat, counting_factors, result)
             self.workspace.tidy()
         except CudaError as error:
             raise PoisonedError(f"The GPU reported {error}.") from None
         if shared or self._is_shared(job.site):
-            result.outcomes = [
-                each.model_copy(update={"warnings": (*each.warnings, _SHARED)}) for each in result.outcomes
-            ]
+            result.outcomes = [_warned(each, _SHARED) for each in result.outcomes]
         return result
 
     def _is_shared(self, site: Site) -> bool:
@@ -57,129 +82,172 @@ class Measurer:
         return bool(on_peer) or self._health.processes() > (0 if self.workspace.is_closed else 1)
 
     @contextlib.contextmanager
-    def _failing_alone(self, point: Point, result: BatchResult) -> Iterator[None]:
+    def _failing_alone(self, points: Sequence[Point], result: BatchResult) -> Iterator[None]:
         try:
             yield
-        except (InputError, CudaError, ProfilerError) as error:
-            if isinstance(error, CudaError) and self.workspace.device.is_poisoned():
-                raise
-            result.outcomes.append(Outcome.of(point, "failed", str(error)))
+        except (InputError, CudaError, CuptiError, ProfilerError, TraceError) as error:
+            if not self.workspace.is_closed:
+                self.workspace.device.raise_any_fault()
+            result.outcomes += [Outcome.of(point, "failed", str(error)) for point in points]
 
-    def _run_kernels(self, job: Job, heartbeat: Heartbeat, result: BatchResult) -> None:
+    def _prepare(
+        self, job: Job, points: Sequence[Point], heartbeat: Heartbeat, result: BatchResult
+    ) -> list[Operation | Program]:
+        prepared = []
+        # Largest first, so that each arena is allocated once.
+        for point in sorted(points, key=_footprint, reverse=True):
+            heartbeat(point.id)
+            with self._failing_alone([point], result):
+                prepared.append(job.workloads[point.curve.workload].prepare(point, job, self.workspace))
+        return prepared
+
+    def _run_programs(self, job: Job, heartbeat: Heartbeat, result: BatchResult) -> None:
+        deadline = time.monotonic() + job.seconds
+        metrics = list(filter(None, self.counting.resolve(job.counters).values()))
+        self.counting.make_way_for_ncu()
+        for program in self._prepare(job, job.points, heartbeat, result):
+            assert isinstance(program, Program)
+            wanted = [] if program.point.curve.profiler == "none" else metrics
+            with self._failing_alone([program.point], result):
+                # The program has its own time limit, so every poll counts as progress.
+                done = measure_program(program, wanted, job.profiler, partial(heartbeat, program.point.id))
+                result.outcomes += done.outcomes
+                result.artifacts |= done.artifacts
+            if time.monotonic() >= deadline:
+                break
+
+    def _run_operations(self, job: Job, heartbeat: Heartbeat, factors: dict[str, float], result: BatchResult) -> None:
+        profiler = profiler_for(job)
+        deadline = time.monotonic() + job.seconds * (_NCU_PATIENCE if profiler.startswith("ncu") else 1)
         try:
             self.workspace.move_to(job.site)
         except CudaError as error:  # The owner's trouble, which must not cost this GPU its other work.
             reason = f"Cannot use the peer's GPU ({error}). It may be full, or in exclusive compute mode."
             result.outcomes += [Outcome.of(point, "failed", reason) for point in job.points]
             return
-        trials = []
-        # Largest first, so that each arena is allocated once.
-        for point in sorted(job.points, key=lambda point: -(point.footprint or 0)):
-            workload = job.workloads[point.curve.workload]
-            assert isinstance(workload, KernelWorkload)
-            heartbeat(point.id)
-            with self._failing_alone(point, result):
-                trials.append(Trial(self.workspace, job.site.gpu, workload, point))
-        # All are checked before any is timed, since a fault costs the whole job's work so far.
-        sound = []
-        for trial in trials:
-            heartbeat(trial.point.id)
-            with self._failing_alone(trial.point, result):
-                if not trial.output_is_right():
-                    raise InputError("The kernel's output failed its check.")
-                sound.append(trial)
+        prepared = self._prepare(job, job.points, heartbeat, result)
+        waiting = deque(each for each in prepared if isinstance(each, Operation))
         self.workspace.device.wake()
-        timed: dict[Trial, dict[str, Any]] = {}
-        for trial in sound:
-            heartbeat(trial.point.id)
-            with self._failing_alone(trial.point, result):
-                timed[trial] = _predictions(trial.workload, trial.evaluator) | self._time(trial, job)
-        if timed:
-            self._add_counters(job, timed, heartbeat, result)
+        started = partial(self._start_point, job, heartbeat)
+        measured: _Measured = {}
+        counting_s, point_s = 0.0, _GROUP_S
+        while waiting and (not measured or time.monotonic() + factors.get(profiler, 1) * counting_s < deadline):
+            began, before = time.monotonic(), len(waiting)
+            group = self._checked_group(waiting, max(point_s, _RANGE_S.get(profiler, 0) / 2), heartbeat, result)
+            with self._failing_alone([each.point for each in group], result):
+                for timed, outcome in self._time(group, job, started):
+                    measured[outcome.point] = timed, outcome
+                    run_s = (timed.state.priming + 2) * timed.timing.time_ns / 1e9
+                    counting_s += _PASSES * (run_s + _RANGE_S[profiler]) if profiler != "none" else 0
+            point_s = (time.monotonic() - began) / (before - len(waiting))
+        if measured:
+            began = time.monotonic()
+            self._add_counters(job, measured, started, result)
+            # A small batch is mostly the profiler's start, and says little about a large one.
+            if counting_s > job.seconds / 10:
+                factors[profiler] = (time.monotonic() - began) / counting_s
 
-    def _time(self, trial: Trial, job: Job) -> dict[str, Any]:
-        timing = self._timer.time(trial, job.timing)
+    def _start_point(self, job: Job, heartbeat: Heartbeat, point: str) -> None:
+        """A point that passed its check seldom faults later, so by default the GPU is kept busy instead."""
+        if self.workspace.is_closed:  # It is ncu's program that runs, and that waits.
+            heartbeat(point)
+        elif job.waits_for_each_point:
+            self.workspace.device.wait()
+            heartbeat(point)
+        else:
+            heartbeat(SOME_POINT)
+
+    def _checked_group(
+        self, waiting: deque[Operation], point_s: float, heartbeat: Heartbeat, result: BatchResult
+    ) -> list[Operation]:
+        """Takes as many as can be timed together, and keeps those whose output is right."""
+        group, expected_s = [], 0.0
+        while waiting and expected_s < _GROUP_S:
+            operation, began = waiting.popleft(), time.monotonic()
+            heartbeat(operation.point.id)
+            with self._failing_alone([operation.point], result):
+                self.workspace.has_pinned_lines |= operation.pins_lines
+                if not operation.verify():
+                    raise InputError("The kernel's output failed its check.")
+                group.append(operation)
+            expected_s += max(point_s, _RUNS_TO_TIME * (time.monotonic() - began))
+        return group
+
+    def _time(self, group: Sequence[Operation], job: Job, heartbeat: Heartbeat) -> list[tuple[Timed, Outcome]]:
+        states = [CacheState(operation, self.workspace) for operation in group]
+        timed = time_all(states, job.timing, heartbeat)
         if throttle := self._health.throttled_by():
             time.sleep(_COOL_DOWN_S)
-            timing = self._timer.time(trial, job.timing)
+            timed = time_all(states, job.timing, heartbeat)
             throttle = self._health.throttled_by()
-        warnings = [f"The GPU was throttled ({throttle}) while this was timed."] if throttle else []
-        if timing.time_ns <= 0:
-            return {"warnings": (*warnings, "The kernel is too short to tell from an empty launch.")}
-        clocked: Timing = timing.model_copy(update={"sm_clock_mhz": self._health.sm_clock_mhz()})
-        return {"timing": clocked, "warnings": tuple(warnings)}
+        warnings = (f"The GPU was throttled ({throttle}) while this was timed.",) if throttle else ()
+        clock = self._health.sm_clock_mhz()
+        return [(each, _timed_outcome(each, clock, warnings)) for each in timed]
 
-    def _add_counters(
-        self, job: Job, timed: dict[Trial, dict[str, Any]], heartbeat: Heartbeat, result: BatchResult
-    ) -> None:
+    def _add_counters(self, job: Job, measured: _Measured, heartbeat: Heartbeat, result: BatchResult) -> None:
+        def is_in_doubt(point: str, counters: Counters) -> bool:
+            timed, outcome = measured[point]
+            return not timed.state.is_cold and is_worth_recounting(outcome.timing, counters, job.site)
+
         reason = None
         try:
-            counted = self.counting.count(job, list(timed), heartbeat)
+            counts = self.counting.count(job, [timed.state for timed, _ in measured.values()], heartbeat, is_in_doubt)
         except ProfilerError as error:
             self.workspace.tidy()  # Raises where a kernel fault is the real cause.
-            counted = Counted("none")
+            counts = JobCounts("none")
             if job.points[0].curve.profiler == "auto":
-                counted.warnings = (f"Timing only. {error}",)
+                counts.warnings = (f"Timing only. {error}",)
             else:
                 reason = f"No counters. {error}"
-        names = {report: _report_name(point) for point, report in counted.reports.items()}
+        names = {each.report: report_name(point) for point, each in counts.points.items() if each.report}
         result.artifacts |= {name: report for report, name in names.items()}
-        for trial, fields in timed.items():
-            point = trial.point
-            lost = counted.profiler != "none" and point.id not in counted.counters
-            failure = "The profiler returned no counters for this point." if lost else reason
-            counters = counted.counters.get(point.id, {})
-            unread = [name for name, value in counters.items() if value is None]
-            warnings = (f"The profiler gave no value for {', '.join(unread)}.",) if unread else ()
-            outcome = Outcome.of(
-                point,
-                "failed" if failure else "ok",
-                failure,
-                profiler=counted.profiler,
-                counters=counters,
-                passes=counted.passes,
-                artifact=names.get(counted.reports.get(point.id, b"")),
-                **fields | {"warnings": fields["warnings"] + counted.warnings + warnings},
-            )
-            result.outcomes.append(outcome)
-
-    def _run_programs(self, job: Job, heartbeat: Heartbeat, result: BatchResult) -> None:
-        metrics = list(filter(None, self.counting.resolve(job.counters).values()))
-        self.workspace.close()
-        for point in job.points:
-            workload = job.workloads[point.curve.workload]
-            assert isinstance(workload, CommandWorkload)
-            wanted = [] if point.curve.profiler == "none" else metrics
-            with self._failing_alone(point, result):
-                # The program has its own time limit, so every poll counts as progress.
-                launches, run = profile_program(job, point, workload, wanted, partial(heartbeat, point.id))
-                name = _report_name(point.id)
-                result.artifacts[name] = run.report
-                fields = _predictions(workload, point.evaluator(workload, job.site.gpu))
-                profiler = "ncu_kernel_replay" if point.curve.profiler == "ncu_kernel_replay" else "ncu"
-                result.outcomes.append(
-                    Outcome.of(
-                        point,
-                        profiler=profiler,
-                        launches=launches,
-                        passes=run.passes,
-                        artifact=name,
-                        **fields,
-                    )
-                )
+        for point, (_, outcome) in measured.items():
+            update: dict[str, object] = {"profiler": counts.profiler, "passes": counts.passes}
+            if own := counts.points.get(point):
+                outcome = _with_counts(outcome, own)
+                update["artifact"] = names.get(own.report or b"")
+            elif reason or counts.profiler != "none":
+                update |= {"status": "failed", "reason": reason or "The profiler returned no counters for this point."}
+            result.outcomes.append(_warned(outcome.model_copy(update=update), *counts.warnings))
 
 
-def _report_name(point_id: str) -> str:
-    return f"{digest(point_id)}.ncu-rep"
+def _footprint(point: Point) -> int:
+    return point.footprint or 0
 
 
-def _predictions(workload: Workload, evaluator: Evaluator) -> dict[str, Any]:
-    fields: dict[str, Any] = {}
-    if workload.bytes_moved is not None:
-        fields["bytes_moved"] = evaluator.number(workload.bytes_moved)
-    if isinstance(workload, KernelWorkload):
-        expected = {name: evaluator.number(expression) for name, expression in workload.expect.items()}
-        fields["expected"] = {name: count for name, count in expected.items() if count >= 0}
-        if workload.link_bytes is not None:
-            fields["link_bytes"] = evaluator.number(workload.link_bytes)
-    return fields
+def _warned(outcome: Outcome, *warnings: str) -> Outcome:
+    return outcome.model_copy(update={"warnings": (*outcome.warnings, *warnings)}) if warnings else outcome
+
+
+def _timed_outcome(timed: Timed, sm_clock_mhz: int | None, warnings: tuple[str, ...]) -> Outcome:
+    operation = timed.state.operation
+    timing, *of_kernels = (
+        each.model_copy(update={"sm_clock_mhz": sm_clock_mhz}) for each in (timed.timing, *timed.kernel_timings)
+    )
+    kernels = (
+        KernelResult(kernel=name, timing=own) for name, own in zip(operation.kernel_rows, of_kernels, strict=True)
+    )
+    return Outcome.of(
+        operation.point,
+        cache_state=timed.cache_state,
+        timing=timing,
+        kernels=tuple(kernels),
+        warnings=warnings,
+        **vars(operation.declaration),
+    )
+
+
+def _with_counts(outcome: Outcome, counts: PointCounts) -> Outcome:
+    collections = counts.collections()
+    counters = medians(collections) if len(collections) > 1 else collections[0]
+    update: dict[str, object] = {"counters": counters}
+    if len(collections) > 1:
+        update["collections"] = tuple(collections)
+        if outcome.cache_state == "settled" and passes_differ(collections):
+            update["cache_state"] = "edge"
+    if outcome.kernels:
+        pairs = zip(outcome.kernels, counts.kernels(), strict=False)
+        update["kernels"] = tuple(kernel.model_copy(update={"counters": own}) for kernel, own in pairs)
+    unread = [name for name in counters if all(kernel.get(name) is None for kernel in counts.by_kernel[0])]
+    warnings = [f"The profiler gave no value for {', '.join(unread)}."] if unread else []
+    return _warned(outcome.model_copy(update=update), *warnings)

@@ -1,152 +1,164 @@
-"""Chooses a profiler for a job's trials and collects their counters."""
+"""Chooses a profiler for a job, collects its counters, and counts again where they do not add up."""
 
-import pickle
-import sys
-import tempfile
+import contextlib
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
-from pathlib import Path
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from orchestrator.gpu.workspace import Workspace
-from orchestrator.measure import replay
+from orchestrator.measure.cache_state import CacheState
 from orchestrator.measure.chips import Chip
 from orchestrator.measure.cupti import RangeProfiler, chip_name, problem_in
 from orchestrator.measure.cupti_api import CuptiError
-from orchestrator.measure.ncu import NcuRun, ProfilerError, find_ncu, run_ncu
-from orchestrator.measure.ranges import Range, without_background
+from orchestrator.measure.ncu import ProfilerError, find_ncu
+from orchestrator.measure.ranges import BACKGROUND_RANGES, Collection, medians, ranges_of, without_background
+from orchestrator.measure.replay import collect_with_ncu
 from orchestrator.model.base import ProfilerName
-from orchestrator.model.counters import is_ncu_own, needs_ncu
+from orchestrator.model.counters import depends_on_duration, is_ncu_own, over_kernels
 from orchestrator.model.outcome import Counters
 from orchestrator.model.work import Job
-from orchestrator.operations.launches import Trial
+from orchestrator.worker.protocol import Heartbeat
 
 _BUSY_WAITS_S = (0.5, 1.5)
+_RECOUNTS = 4
 
 
 @dataclass
-class Counted:
+class PointCounts:
+    """Each collection of one point, as the counters of each kernel or of the whole run."""
+
+    by_kernel: list[list[Counters]]
+    report: bytes | None = None
+
+    def collections(self) -> list[Counters]:
+        return [over_kernels(kernels) for kernels in self.by_kernel]
+
+    def kernels(self) -> list[Counters]:
+        return [medians(of_kernel) for of_kernel in zip(*self.by_kernel, strict=False)]
+
+
+@dataclass
+class JobCounts:
     profiler: ProfilerName
-    counters: dict[str, Counters] = field(default_factory=dict)  # By point id.
+    points: dict[str, PointCounts] = field(default_factory=dict)  # By point id.
     passes: int | None = None
-    reports: dict[str, bytes] = field(default_factory=dict)  # By point id; points of one run share the bytes.
     warnings: tuple[str, ...] = ()
+
+
+def profiler_for(job: Job) -> ProfilerName:
+    asked = job.points[0].curve.profiler
+    if not job.counters:
+        return "none"
+    if asked == "auto":
+        return "ncu" if any(map(is_ncu_own, job.counters)) and find_ncu(job.profiler) else "cupti"
+    return asked
 
 
 class Counting:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self._denied: ProfilerError | None = None
+        self._profiler: RangeProfiler | None = None
 
-    @cached_property
-    def _cupti(self) -> RangeProfiler:
-        return RangeProfiler(int(self._workspace.device.handle), int(self._workspace.device.context))
-
-    def warm_up(self) -> ProfilerError | None:
-        """Starts CUPTI, and says why where it cannot."""
+    def warm_up(self, counters: Sequence[str], points: int) -> ProfilerError | None:
+        """Starts CUPTI, and says why where it cannot. Permission and DCGM's hold show only once a pass runs."""
+        metrics = [name for name in self.resolve(counters).values() if name and not is_ncu_own(name)]
         try:
-            _ = self._cupti
-        except CuptiError as error:
-            return ProfilerError(problem_in(error))
-        return None
-
-    def try_one_counter(self) -> ProfilerError | None:
-        """Permission and DCGM's hold on the counters show only once collection starts."""
-        device = self._workspace.device
-        try:
-            self._cupti.collect(["lts__t_sectors.sum"], [Range("probe", device.wait, device.empty)])
+            if metrics and not any(map(depends_on_duration, metrics)):
+                self._cupti().warm_up(list(dict.fromkeys(metrics)), points + len(BACKGROUND_RANGES))
         except CuptiError as error:
             return ProfilerError(problem_in(error))
         return None
 
     def resolve(self, names: Sequence[str]) -> dict[str, str | None]:
-        """Each name as ncu should ask this GPU for it."""
-        try:
-            chip = self._cupti.chip if not self.warm_up() else Chip(chip_name(int(self._workspace.device.handle)))
-            found = chip.resolve(name for name in names if not is_ncu_own(name))
-        except CuptiError:  # ncu may know a chip that this CUPTI does not.
-            found = {}
+        """Each name as this GPU spells it, or None where it has no such counter."""
+        found: dict[str, str | None] = {}
+        with contextlib.suppress(CuptiError):  # ncu may know a chip that this CUPTI does not.
+            found = self._chip().resolve(name for name in names if not is_ncu_own(name))
         return {name: found.get(name, name) for name in names}
 
-    def count(self, job: Job, trials: Sequence[Trial], started: Callable[[str], None]) -> Counted:
+    def make_way_for_ncu(self) -> None:
+        """Its program needs the counters and the memory, and in exclusive mode the only context."""
+        if self._profiler:
+            self._profiler.close()
+        self._workspace.close()
+
+    def count(
+        self, job: Job, states: Sequence[CacheState], started: Heartbeat, is_in_doubt: Callable[[str, Counters], bool]
+    ) -> JobCounts:
         """Raises ProfilerError where the counters cannot be had."""
-        profiler = job.points[0].curve.profiler
-        if profiler == "auto":
-            profiler = "ncu" if any(map(needs_ncu, job.counters)) and find_ncu(job.profiler) else "cupti"
-        if profiler == "none" or not job.counters:
-            return Counted("none")
+        profiler = profiler_for(job)
+        if profiler == "none":
+            return JobCounts("none")
         if self._denied:
             raise self._denied
-        names = self.resolve(job.counters)
-        for wait_s in (*_BUSY_WAITS_S, None):
-            try:
-                return self._count_with(profiler, names, job, trials, started)
-            except ProfilerError as error:
-                if error.problem.kind == "no-permission":
-                    self._denied = error
-                if error.problem.kind != "counters-busy" or wait_s is None:
-                    raise
-                time.sleep(wait_s)
-        raise AssertionError
+        metrics, warnings = self._metrics(job, profiler)
+        if not metrics:
+            return JobCounts("none", warnings=warnings)
+        by_id = {state.operation.point.id: state for state in states}
+        first = self._collect_patiently(profiler, job, metrics, by_id, started)
+        points = {key: PointCounts([each], first.reports.get(key)) for key, each in first.counters.items() if each}
+        # Kernel replay's passes differ by design, and a second look would only show the same.
+        doubted = [
+            key
+            for key, counts in points.items()
+            if profiler != "ncu_kernel_replay" and is_in_doubt(key, counts.collections()[0])
+        ]
+        if again := {f"{key}-again{turn}": by_id[key] for turn in range(_RECOUNTS) for key in doubted}:
+            with contextlib.suppress(ProfilerError):  # The first counts then stand, and fail their checks.
+                for name, kernels in self._collect_patiently(profiler, job, metrics, again, started).counters.items():
+                    points[again[name].operation.point.id].by_kernel.append(kernels)
+        return JobCounts(profiler, points, first.passes, warnings)
 
-    def _count_with(
-        self,
-        profiler: ProfilerName,
-        names: dict[str, str | None],
-        job: Job,
-        trials: Sequence[Trial],
-        started: Callable[[str], None],
-    ) -> Counted:
-        warnings = []
+    def _cupti(self) -> RangeProfiler:
+        self._profiler = self._profiler or RangeProfiler(self._workspace.device)
+        return self._profiler
+
+    def _chip(self) -> Chip:
+        try:
+            return self._cupti().chip
+        except CuptiError:  # Without permission, the chip's name is all there is.
+            return Chip(chip_name(int(self._workspace.device.handle)))
+
+    def _metrics(self, job: Job, profiler: ProfilerName) -> tuple[list[str], tuple[str, ...]]:
+        names, warnings = self.resolve(job.counters), []
         if absent := [name for name, found in names.items() if not found]:
             warnings.append(f"This GPU does not offer {', '.join(absent)}.")
         metrics = list(dict.fromkeys(filter(None, names.values())))
-        if profiler == "cupti" and (timed := list(filter(needs_ncu, metrics))):
-            warnings.append(f"Only profiler=ncu can measure {', '.join(timed)}.")
-            metrics = [name for name in metrics if name not in timed]
-        counted = Counted(profiler if metrics else "none", warnings=tuple(warnings))
-        if not metrics:
-            return counted
-        if profiler == "cupti":
+        if profiler == "cupti" and (of_ncu := list(filter(is_ncu_own, metrics))):
+            warnings.append(f"Only profiler=ncu can measure {', '.join(of_ncu)}.")
+            metrics = [name for name in metrics if name not in of_ncu]
+        return metrics, tuple(warnings)
+
+    def _collect_patiently(
+        self, profiler: ProfilerName, job: Job, metrics: list[str], states: Mapping[str, CacheState], started: Heartbeat
+    ) -> Collection:
+        waits = list(_BUSY_WAITS_S)
+        while True:
             try:
-                by_range, counted.passes = self._cupti.collect(metrics, replay.ranges_of(trials, started))
+                return self._collect(profiler, job, metrics, states, started)
+            except ProfilerError as error:
+                if error.problem.kind == "no-permission":
+                    self._denied = error
+                if error.problem.kind != "counters-busy" or not waits:
+                    raise
+                time.sleep(waits.pop(0))
+
+    def _collect(
+        self, profiler: ProfilerName, job: Job, metrics: list[str], states: Mapping[str, CacheState], started: Heartbeat
+    ) -> Collection:
+        if profiler == "cupti":
+            by_kernel = any(map(depends_on_duration, metrics)) or any(s.operation.kernel_rows for s in states.values())
+            try:
+                runs = [self._cupti().collect(metrics, ranges_of(states, started), by_kernel)]
             except CuptiError as error:
                 raise ProfilerError(problem_in(error)) from None
-            counted.counters = without_background(by_range)
-        elif profiler == "ncu":
-            # We flush and prime in every run of the program, so ncu must leave the caches alone.
-            self._add_ncu_run(counted, job, trials, metrics, ("application", "none"), started)
         else:
-            for control in dict.fromkeys(trial.point.curve.cache_control for trial in trials):
-                alike = [trial for trial in trials if trial.point.curve.cache_control == control]
-                self._add_ncu_run(counted, job, alike, metrics, ("kernel", control), started)
-        return counted
-
-    def _add_ncu_run(
-        self,
-        counted: Counted,
-        job: Job,
-        trials: Sequence[Trial],
-        metrics: list[str],
-        replay_and_cache: tuple[str, str],
-        started: Callable[[str], None],
-    ) -> None:
-        self._workspace.close()
-        with tempfile.TemporaryDirectory(prefix="cachesweep-") as temporary:
-            folder = Path(temporary)
-            points = tuple(trial.point for trial in trials)
-            (folder / replay.JOB_FILE).write_bytes(pickle.dumps(replace(job, points=points)))
-            program = [sys.executable, "-P", "-m", replay.__name__, temporary]
-            filters = ["--nvtx", f"--nvtx-include=regex:{replay.NVTX_DOMAIN}@.+/"]
-            with (folder / replay.PROGRESS_FILE).open("a+") as progress:
-
-                def pass_on_progress() -> None:
-                    for line in progress.readlines()[-1:]:
-                        started(line.strip())
-
-                run = NcuRun(program, metrics, *replay_and_cache, filters)
-                result = run_ncu(run, job.profiler, folder, pass_on_progress)
-        counted.counters |= without_background(result.by_nvtx_range(metrics))
-        counted.passes = result.passes
-        counted.reports |= {point.id: result.report for point in points}
+            self.make_way_for_ncu()
+            if profiler == "ncu":
+                runs = [collect_with_ncu(job, metrics, states, started)]
+            else:
+                groups = ((c, {n: s for n, s in states.items() if s.is_cold == (c == "all")}) for c in ("all", "none"))
+                runs = [collect_with_ncu(job, metrics, some, started, "kernel", c) for c, some in groups if some]
+        counters = {name: each for run in runs for name, each in without_background(run.counters).items()}
+        return Collection(counters, runs[0].passes, {name: each for run in runs for name, each in run.reports.items()})

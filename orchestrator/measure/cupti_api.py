@@ -1,6 +1,6 @@
-"""A ctypes binding to the parts of CUPTI 13.0 that cupti-python does not wrap.
+"""A ctypes binding to the parts of CUPTI 13.0 that we use. cupti-python does not wrap the range profiler.
 
-Each function takes one struct that starts with its size and a private pointer. The fields below
+Its functions each take one struct that starts with its size and a private pointer. The fields below
 follow them, in the order of cupti_profiler_host.h, cupti_range_profiler.h and cupti_target.h.
 """
 
@@ -79,7 +79,7 @@ _FIELDS: dict[str, dict[str, Any]] = {
         "name": c_char_p,
     },
 }
-USER_RANGE, USER_REPLAY = 2, 3
+AUTO_RANGE, USER_RANGE, USER_REPLAY = 1, 2, 3
 METRIC_KINDS = range(3)  # counter, ratio, throughput
 
 
@@ -112,6 +112,14 @@ def call(function: str, **fields: object) -> Any:
     if status := entry(ctypes.byref(params)):
         raise CuptiError(function, status)
     return params
+
+
+def call_plain(function: str, *arguments: object, may_fail: bool = False) -> bool:
+    """Calls one that takes no struct, and says whether it succeeded."""
+    status = getattr(_library(), f"cupti{function}")(*arguments)
+    if status and not may_fail:
+        raise CuptiError(function, status)
+    return not status
 
 
 def metric_fields(names: Sequence[str]) -> dict[str, object]:

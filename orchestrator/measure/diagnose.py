@@ -9,11 +9,12 @@ import psutil
 
 from orchestrator.explain.readers.ncu_errors import problem_of
 from orchestrator.gpu.compiler import compiled
-from orchestrator.gpu.device import harness_program
+from orchestrator.gpu.device import harness_source
 from orchestrator.gpu.driver import attribute, device_of
 from orchestrator.gpu.health import Health
 from orchestrator.measure.batch import Measurer
 from orchestrator.measure.ncu import find_ncu, missing_ncu, ncu_version
+from orchestrator.model.counters import L2_SECTORS
 from orchestrator.model.errors import InputError
 from orchestrator.model.hardware import Diagnosis, Gpu, Node
 from orchestrator.model.sweep import ProfilerSettings
@@ -44,13 +45,13 @@ def diagnose_node(node: Node, settings: ProfilerSettings) -> list[Diagnosis]:
 def diagnose_gpu(gpu: Gpu, measurer_for: Callable[[str], Measurer]) -> Iterator[Diagnosis]:
     name = f"gpu{gpu.index}"
     try:
-        compiled(harness_program(gpu.compute_capability))
+        compiled(harness_source(gpu.compute_capability))
     except InputError as error:
         fix = "NVRTC 13 compiles for compute capability 7.5 and later. Reinstall nvidia-cuda-nvrtc."
         yield Diagnosis(check=f"{name} NVRTC", ok=False, found=str(error), fix=fix)
         return
     yield Diagnosis(check=f"{name} NVRTC", ok=True, found=f"compiles for {gpu.model} (sm_{gpu.compute_capability})")
-    denied = measurer_for(gpu.uuid).counting.try_one_counter()
+    denied = measurer_for(gpu.uuid).counting.warm_up([L2_SECTORS], 1)
     found, fix = (denied.problem.cause, denied.problem.fix) if denied else ("readable", "")
     yield Diagnosis(check=f"{name} counters", ok=not denied, found=found, fix=fix)
     is_exclusive = attribute(device_of(gpu.uuid), "COMPUTE_MODE") != 0

@@ -6,11 +6,14 @@ import re
 import shutil
 import subprocess
 import time
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from orchestrator.explain.readers.ncu_errors import diagnose, inaccessible_metrics, problem_of
+from orchestrator.model.base import digest
+from orchestrator.model.errors import InputError
+from orchestrator.model.operation import Command
 from orchestrator.model.outcome import Counters
 from orchestrator.model.profile import Kernel, Problem
 from orchestrator.model.sweep import ProfilerSettings
@@ -28,23 +31,16 @@ class ProfilerError(Exception):
 
 @dataclass(frozen=True)
 class NcuRun:
-    program: Sequence[str]
+    command: Command
     metrics: Sequence[str]
     replay_mode: str
     cache_control: str
-    filters: Sequence[str] = ()
-    env: Mapping[str, str] = field(default_factory=dict)
-    cwd: str | None = None
-    time_limit_s: float | None = None
 
 
 @dataclass(frozen=True)
 class NcuResult:
     kernels: list[Kernel]
     report: bytes
-
-    def by_nvtx_range(self, metrics: Sequence[str]) -> dict[str, Counters]:
-        return {each.nvtx_ranges[-1]: counters_of(each, metrics) for each in self.kernels if each.nvtx_ranges}
 
     @property
     def passes(self) -> int | None:
@@ -68,6 +64,10 @@ def ncu_version(path: str) -> str | None:
     return match[1] if (match := re.search(r"Version (\d+\.\d+\.\d+)", output)) else None
 
 
+def report_name(point_id: str) -> str:
+    return f"{digest(point_id)}.ncu-rep"
+
+
 def counters_of(kernel: Kernel, metrics: Sequence[str]) -> Counters:
     values = ((name, kernel.metrics.get(name)) for name in metrics)
     return {name: value if isinstance(value, int | float) else None for name, value in values}
@@ -88,7 +88,7 @@ def command_line(ncu: str, run: NcuRun, settings: ProfilerSettings, folder: Path
     if run.replay_mode == "application":
         options["app-replay-buffer"] = "memory"
     pairs = [word for name, value in options.items() for word in (f"--{name}", value)]
-    return [ncu, *pairs, "--disable-extra-suffixes", "--force-overwrite", *run.filters, *run.program]
+    return [ncu, *pairs, "--disable-extra-suffixes", "--force-overwrite", *run.command.filters, *run.command.argv]
 
 
 def run_ncu(run: NcuRun, settings: ProfilerSettings, folder: Path, on_poll: Callable[[], None]) -> NcuResult:
@@ -99,11 +99,11 @@ def run_ncu(run: NcuRun, settings: ProfilerSettings, folder: Path, on_poll: Call
     log, report, output = folder / "ncu.log", folder / "report.ncu-rep", folder / "output.txt"
     for stale in (log, report):
         stale.unlink(missing_ok=True)
-    status = _execute(command_line(ncu, run, settings, folder), output, on_poll, run)
+    status = _execute(command_line(ncu, run, settings, folder), output, on_poll, run.command)
     log_text = log.read_text(errors="replace") if log.exists() else ""
     said = output.read_text(errors="replace")[-_OUTPUT_TAIL:].strip()
     if status is None:
-        raise ProfilerError(_timed_out(run, log_text))
+        raise ProfilerError(_timed_out(run.command, log_text))
     refused = set(inaccessible_metrics(log_text))
     readable = [name for name in run.metrics if not {name, name.partition(".")[0]} & refused]
     if 0 < len(readable) < len(run.metrics):
@@ -128,17 +128,24 @@ def _read_report(ncu: str, report: Path, on_poll: Callable[[], None]) -> list[Ke
     table = report.with_suffix(".csv")
     options = ["--config-file", "off", "--csv", "--page", "details", "--print-units", "base"]
     _execute([ncu, *options, "--import", str(report)], table, on_poll)
-    return read_profile(table).kernels
+    try:
+        kernels, why = read_profile(table).kernels, "it holds no kernel"
+    except InputError as error:
+        kernels, why = [], str(error).removeprefix(f"{table}: ")
+    if not kernels:
+        cause = f"ncu's export of its report cannot be read: {why}"
+        raise ProfilerError(Problem("unreadable-export", cause, cause, "Try another version of ncu."))
+    return kernels
 
 
-def _execute(argv: list[str], output: Path, on_poll: Callable[[], None], run: NcuRun | None = None) -> int | None:
+def _execute(argv: list[str], output: Path, on_poll: Callable[[], None], command: Command | None = None) -> int | None:
     """The exit status, or None past the time limit."""
-    run = run or NcuRun(argv, (), "", "")
+    command = command or Command(argv)
     # TMPDIR stays as it is: ncu's lock lives there, and every worker must see the same one.
-    env = os.environ | dict(run.env) | {"LC_ALL": "C"}
-    deadline = time.monotonic() + (run.time_limit_s or float("inf"))
+    env = os.environ | dict(command.env) | {"LC_ALL": "C"}
+    deadline = time.monotonic() + (command.time_limit_s or float("inf"))
     with output.open("wb") as sink:
-        process = subprocess.Popen(argv, stdin=subprocess.DEVNULL, stdout=sink, stderr=sink, env=env, cwd=run.cwd)
+        process = subprocess.Popen(argv, stdin=subprocess.DEVNULL, stdout=sink, stderr=sink, env=env, cwd=command.cwd)
     while time.monotonic() < deadline:
         with contextlib.suppress(subprocess.TimeoutExpired):
             return process.wait(_POLL_S)
@@ -157,9 +164,9 @@ def _kill_tree(pid: int) -> None:
             process.kill()
 
 
-def _timed_out(run: NcuRun, log: str) -> Problem:
+def _timed_out(command: Command, log: str) -> Problem:
     kernels = re.findall(r'Profiling "([^"\n]+)"', log)
     last = f"The last kernel was {kernels[-1]}." if kernels else "ncu had named no kernel."
-    cause = f"The program was ended at its time limit of {run.time_limit_s:g} s. {last}"
+    cause = f"The program was ended at its time limit of {command.time_limit_s:g} s. {last}"
     fix = "Raise time_limit_s or narrow the kernel filter. Kernels that wait for each other hang under ncu."
     return Problem("timed-out", cause, cause, fix)

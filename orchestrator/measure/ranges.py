@@ -1,36 +1,63 @@
-"""What both profilers measure, and the background that both take away."""
+"""What both profilers measure, and how both turn kernels' counters into a point's."""
 
 import re
 import statistics
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
+from orchestrator.measure.cache_state import CacheState
 from orchestrator.model.outcome import Counters
+from orchestrator.worker.protocol import Heartbeat
 
 BACKGROUND_RANGES = tuple(f"background-{index}" for index in range(3))
 # `srcunit_tex` counts only the SMs' own accesses. L2's other counts include the launch itself.
 _CARRIES_BACKGROUND = re.compile(r"(sys)?lts__t_(?!.*srcunit_(tex|l1))\w+\.sum")
 
+# By range name: the counters of each kernel in it, or of the whole range as one.
+RangeCounters = dict[str, list[Counters]]
+
 
 class Range(NamedTuple):
     name: str
-    prepare: Callable[[], None]  # Runs before every pass, unprofiled.
+    prepare: Callable[[], None]  # Runs before every pass, and is not counted.
     launch: Callable[[], None]
 
 
 class Collection(NamedTuple):
-    counters: dict[str, Counters]  # By range name.
-    passes: int
+    counters: RangeCounters
+    passes: int | None
+    reports: Mapping[str, bytes] = {}  # By range name. Ranges of one ncu run share the bytes.
 
 
-def without_background(counters: dict[str, Counters]) -> dict[str, Counters]:
-    empty = [counters[name] for name in BACKGROUND_RANGES if name in counters]
+def ranges_of(states: Mapping[str, CacheState], started: Heartbeat) -> list[Range]:
+    """One for each state, by its name, after a few empty launches that show the background."""
+
+    def prepare(state: CacheState) -> None:
+        started(state.operation.point.id)
+        state.establish()
+
+    workspace = next(iter(states.values())).workspace
+    background = [Range(name, workspace.flush, workspace.device.empty) for name in BACKGROUND_RANGES]
+    return background + [Range(name, partial(prepare, state), state.operation.run) for name, state in states.items()]
+
+
+def without_background(counters: RangeCounters) -> RangeCounters:
+    empty = [launch for name in BACKGROUND_RANGES for launch in counters.get(name, ())]
     background = {}
     for metric in filter(_CARRIES_BACKGROUND.fullmatch, empty[0] if empty else ()):
         if values := [value for launch in empty if (value := launch.get(metric)) is not None]:
             background[metric] = statistics.median(values)
     return {
-        name: {metric: None if v is None else v - background.get(metric, 0) for metric, v in values.items()}
-        for name, values in counters.items()
+        name: [
+            {metric: None if v is None else v - background.get(metric, 0) for metric, v in launch.items()}
+            for launch in launches
+        ]
+        for name, launches in counters.items()
         if name not in BACKGROUND_RANGES
     }
+
+
+def medians(collections: Sequence[Counters]) -> Counters:
+    known = {name: [v for each in collections if (v := each.get(name)) is not None] for name in collections[0]}
+    return {name: statistics.median(values) if values else None for name, values in known.items()}

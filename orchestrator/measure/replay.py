@@ -1,53 +1,78 @@
-"""The program that ncu profiles: it launches each point of a job inside an NVTX range named by its id."""
+"""Counts operations with ncu. It profiles this module, which runs each inside an NVTX range of its name."""
 
 import pickle
 import sys
-from collections.abc import Callable, Sequence
+import tempfile
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from orchestrator.gpu.workspace import Workspace
-from orchestrator.measure.ranges import BACKGROUND_RANGES, Range
+from orchestrator.measure.cache_state import CacheState
+from orchestrator.measure.ncu import NcuRun, counters_of, run_ncu
+from orchestrator.measure.ranges import Collection, RangeCounters, ranges_of
+from orchestrator.model.operation import Command, Operation
 from orchestrator.model.work import Job
-from orchestrator.model.workload import KernelWorkload
-from orchestrator.operations.launches import Trial
+from orchestrator.worker.protocol import Heartbeat
 
-NVTX_DOMAIN = "cachesweep"
-JOB_FILE, PROGRESS_FILE = "job.pickle", "progress"
-
-
-def ranges_of(trials: Sequence[Trial], started: Callable[[str], None]) -> list[Range]:
-    def prepare(trial: Trial) -> Callable[[], None]:
-        def run() -> None:
-            # Waiting first puts the blame for a fault on the point that caused it.
-            trial.device.wait()
-            started(trial.point.id)
-            trial.prepare_caches()
-
-        return run
-
-    workspace = trials[0].workspace
-    background = [Range(name, workspace.flush, workspace.device.empty) for name in BACKGROUND_RANGES]
-    return background + [Range(trial.point.id, prepare(trial), trial.launch) for trial in trials]
+_NVTX_DOMAIN = "cachesweep"
+_JOB_FILE, _PROGRESS_FILE = "job.pickle", "progress"
 
 
-def replay(folder: Path) -> None:
+def collect_with_ncu(
+    job: Job,
+    metrics: Sequence[str],
+    states: Mapping[str, CacheState],
+    started: Heartbeat,
+    replay_mode: str = "application",
+    cache_control: str = "none",
+) -> Collection:
+    """By default ncu leaves the caches alone, since every run of the program sets them up itself."""
+    with tempfile.TemporaryDirectory(prefix="cachesweep-") as temporary:
+        folder = Path(temporary)
+        wanted = {name: (state.operation.point, state.priming) for name, state in states.items()}
+        (folder / _JOB_FILE).write_bytes(pickle.dumps((replace(job, points=()), wanted)))
+        filters = ["--nvtx", f"--nvtx-include=regex:{_NVTX_DOMAIN}@.+/"]
+        command = Command([sys.executable, "-P", "-m", __name__, temporary], filters)
+        with (folder / _PROGRESS_FILE).open("a+") as progress:
+
+            def pass_on_progress() -> None:
+                for line in progress.readlines()[-1:]:
+                    started(line.strip())
+
+            result = run_ncu(
+                NcuRun(command, metrics, replay_mode, cache_control), job.profiler, folder, pass_on_progress
+            )
+    counters: RangeCounters = defaultdict(list)
+    for kernel in result.kernels:
+        if kernel.nvtx_ranges:
+            counters[kernel.nvtx_ranges[-1]].append(counters_of(kernel, metrics))
+    return Collection(dict(counters), result.passes, dict.fromkeys(states, result.report))
+
+
+def _replay(folder: Path) -> None:
     import nvtx
 
-    job: Job = pickle.loads((folder / JOB_FILE).read_bytes())
+    job, wanted = pickle.loads((folder / _JOB_FILE).read_bytes())
     workspace = Workspace(job.site.gpu.uuid)
     workspace.move_to(job.site)
-    with (folder / PROGRESS_FILE).open("a", buffering=1) as progress:
-        trials = []
-        for point in job.points:
-            workload = job.workloads[point.curve.workload]
-            assert isinstance(workload, KernelWorkload)
-            trials.append(Trial(workspace, job.site.gpu, workload, point))
-        for name, prepare, launch in ranges_of(trials, lambda point: print(point, file=progress)):
+    states = {}
+    for name, (point, priming) in wanted.items():
+        operation: Operation = job.workloads[point.curve.workload].prepare(point, job, workspace)
+        states[name] = CacheState(operation, workspace, priming)
+    with (folder / _PROGRESS_FILE).open("a", buffering=1) as progress:
+
+        def started(point: str) -> None:
+            workspace.device.wait()  # So that a hang is blamed on the point that caused it.
+            print(point, file=progress)
+
+        for name, prepare, launch in ranges_of(states, started):
             prepare()
-            with nvtx.annotate(name, domain=NVTX_DOMAIN):
+            with nvtx.annotate(name, domain=_NVTX_DOMAIN):
                 launch()
     workspace.device.wait()
 
 
 if __name__ == "__main__":
-    replay(Path(sys.argv[1]))
+    _replay(Path(sys.argv[1]))

@@ -1,36 +1,67 @@
-"""Decides when a time has been sampled enough, and summarises the samples."""
+"""Turns samples of a time into one number, and says how far to trust it."""
 
 import math
-import statistics
-import time
-from collections.abc import Callable
+from collections.abc import Sequence
+from itertools import pairwise
+from statistics import fmean, median, median_low, quantiles
 
 from orchestrator.model.outcome import Timing
-from orchestrator.model.sweep import TimingSettings
 
-# The standard error of a median is 1.2533 sigma / sqrt(n), and sigma is the interquartile range / 1.349.
-_ERROR_PER_IQR = 1.2533 / 1.349
-_MOST_SAMPLES_A_ROUND = 32
-
-
-def summarise(samples: list[float]) -> Timing:
-    low, median, high = statistics.quantiles(samples, n=4)
-    spread_pct = 100 * (high - low) / max(abs(median), 1e-3)
-    noise_pct = _ERROR_PER_IQR * spread_pct / math.sqrt(len(samples))
-    return Timing(time_ns=median, spread_pct=spread_pct, noise_pct=noise_pct, samples=len(samples))
+_TICK_NS = 32  # Of the GPU's timestamps.
+# CUPTI scales the GPU's ticks to the host's clock, a little differently in each process.
+_LEAST_NOISE = 0.0002
+_LEAST_DRIFT = 0.01
+_SIGMA_PER_MEDIAN_BEND = 0.605
 
 
-def sample_until_steady(
-    sample: Callable[[int], list[float]],
-    settings: TimingSettings,
-    now: Callable[[], float] = time.perf_counter,
-) -> Timing:
-    start = now()
-    samples = sample(settings.min_samples)
-    while True:
-        timing = summarise(samples)
-        spent_ms = 1000 * (now() - start)
-        affordable = int((settings.budget_ms - spent_ms) * len(samples) / max(spent_ms, 1e-6))
-        if timing.noise_pct <= settings.noise_pct or affordable < 1:
-            return timing
-        samples += sample(min(len(samples), affordable, _MOST_SAMPLES_A_ROUND))
+def centre(samples: Sequence[float]) -> float:
+    """The mean of the middle half. It ignores outliers as a median does, but does not move in whole ticks."""
+    quarter = len(samples) // 4
+    return fmean(sorted(samples)[quarter : len(samples) - quarter])
+
+
+def sampling_error(samples: Sequence[float]) -> float:
+    """The standard error of `centre`, as a fraction of it, by Tukey and McLaughlin's winsorized variance."""
+    ordered, count, quarter = sorted(samples), len(samples), len(samples) // 4
+    low, high = ordered[quarter], ordered[-1 - quarter]
+    deviation = math.hypot(_deviation([min(max(each, low), high) for each in samples]), _TICK_NS / math.sqrt(12))
+    kept = count - 2 * quarter
+    return _widening(kept) * deviation * math.sqrt(count) / kept / centre(samples)
+
+
+def is_drifting(series: Sequence[float]) -> bool:
+    """Whether back-to-back runs still change, by over 1% and by more than their scatter."""
+    steps = [after - before for before, after in pairwise(series)]
+    # From how the steps change, so that a steady drift does not count as scatter.
+    sigma = _SIGMA_PER_MEDIAN_BEND * median(abs(after - before) for before, after in pairwise(steps))
+    allowed = max(_LEAST_DRIFT * median(series), 2.5 * sigma, 2 * _TICK_NS)
+    half = len(series) // 2
+    # The lower of two, since a disturbance only ever adds time.
+    between_halves = abs(median_low(series[:half]) - median_low(series[-half:]))
+    return between_halves > allowed or abs(series[0] - median(series[1:])) > 2 * allowed
+
+
+def summarise(samples: Sequence[float], relocated: Sequence[float] = ()) -> Timing:
+    """Another run gets other pages, so the noise includes how the time varies with the buffers' addresses."""
+    time_ns = centre(samples)
+    low, _, high = quantiles(samples, n=4)
+    by_address = _widening(1 + len(relocated)) * _deviation([time_ns, *relocated]) / time_ns if relocated else 0
+    return Timing(
+        time_ns=time_ns,
+        spread_pct=100 * (high - low) / time_ns,
+        noise_pct=100 * math.hypot(sampling_error(samples), by_address, _LEAST_NOISE),
+        samples=len(samples),
+        samples_ns=tuple(samples),
+        relocated_ns=tuple(relocated),
+    )
+
+
+def _widening(values: int) -> float:
+    """A deviation from a few values is more often too small than too large. This is near Student's t at one sigma."""
+    return 1 + 0.75 / max(values - 1, 1)
+
+
+def _deviation(values: Sequence[float]) -> float:
+    # statistics.stdev works in exact fractions, which costs more than the launches.
+    mean = fmean(values)
+    return math.sqrt(sum((each - mean) ** 2 for each in values) / (len(values) - 1))

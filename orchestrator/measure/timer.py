@@ -1,114 +1,192 @@
-"""Times a trial from unprofiled launches.
+"""Times operations by the GPU's timestamps, with nothing subtracted, and finds the state that each settles into.
 
-A sample is the difference between two launches, so that what a launch itself costs cancels out.
+Each operation asks for rounds of runs until it has enough. Several take turns, so that the rounds of
+one are apart in time, and so that the trace is read once for all of them.
 """
 
-import statistics
-from collections.abc import Callable
-from operator import mul
-from typing import Any
+import math
+from collections.abc import Generator, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import islice
+from statistics import median_low
+from typing import NamedTuple
 
-from cuda.bindings import driver as cu
-
-from orchestrator.gpu.device import Launch
-from orchestrator.gpu.driver import checked
-from orchestrator.measure.sampling import sample_until_steady
-from orchestrator.model.outcome import Timing
+from orchestrator.measure.cache_state import CacheState
+from orchestrator.measure.sampling import centre, is_drifting, sampling_error, summarise
+from orchestrator.measure.trace import TracedKernel, busy_ns, kernel_trace, marked_runs
+from orchestrator.model.operation import Latency
+from orchestrator.model.outcome import CacheStateName, Timing
 from orchestrator.model.sweep import TimingSettings
-from orchestrator.model.workload import STEADY
-from orchestrator.operations.launches import Trial
+from orchestrator.worker.protocol import Heartbeat
 
-# Long enough for the events' jitter to be a small fraction of a percent.
-_TARGET_NS = 60_000
-_SLOW_FILL = 4
-_MOST_GROWTH = 100
-_MOST_LOOPS = 2**24
-# What a launch costs varies by some 0.4 us with its place in the stream, in cycles of two and four.
-# In these orders of baseline (-1) and measured (+1), each kernel takes every place equally often.
-_SHORT_ORDER = (-1, 1, 1, -1)
-_FULL_ORDER = (-1, 1, 1, -1, 1, -1, -1, 1)
-
-
-class Timer:
-    def __init__(self) -> None:
-        self._events: list[tuple[Any, Any]] = []
-        # Each curve's last rate, from which its next point starts.
-        self._bytes_per_ns: dict[str, float] = {}
-        self._baseline_ns = 0.0  # Of the last sample.
-
-    def time(self, trial: Trial, settings: TimingSettings) -> Timing:
-        workload = trial.workload
-        trial.prepare_caches()
-        if workload.self_timed:
-            return _time_by_own_clock(trial, settings)
-        if workload.repeat and not trial.is_cold and trial.evaluator.value(workload.repeat_when):
-            return self._time_steady_state(trial, workload.repeat, settings)
-        prepare = trial.workspace.flush if trial.is_cold else trial.device.hold
-        return sample_until_steady(self._sampler(trial, prepare, trial.empty, trial.launch, _FULL_ORDER), settings)
-
-    def _time_steady_state(self, trial: Trial, repeat: str, settings: TimingSettings) -> Timing:
-        """Times many extra loops in one launch, and scales them to the loops of the point."""
-        curve, size = trial.point.curve.id, trial.point.footprint or 1
-        once = trial.launch_with(**{repeat: 1, STEADY: 1})
-        extra = min(max(1, round(_TARGET_NS * self._bytes_per_ns.get(curve, 0) / size)), _MOST_LOOPS)
-        while True:
-            longer = trial.launch_with(**{repeat: 1 + extra, STEADY: 1})
-            sample = self._sampler(trial, trial.device.hold, once, longer, _SHORT_ORDER)
-            (elapsed,) = sample(1)  # It also warms the caches.
-            # A first loop that is far slower than the rest, as when it fills L1 over PCIe, overlaps them.
-            is_slow_to_fill = self._baseline_ns > _SLOW_FILL * elapsed / extra
-            target = max(_TARGET_NS, 2 * _SLOW_FILL * self._baseline_ns * is_slow_to_fill)
-            if elapsed >= target / 2 or extra >= _MOST_LOOPS:
-                break
-            growth = target / max(elapsed, target / _MOST_GROWTH)
-            extra = min(round(extra * growth), _MOST_LOOPS)
-        self._bytes_per_ns[curve] = size * extra / max(elapsed, 1)
-        timing = sample_until_steady(sample, settings)
-        time_ns = timing.time_ns * trial.evaluator.count(repeat) / extra
-        return timing.model_copy(update={"time_ns": time_ns, "timed": "steady"})
-
-    def _sampler(
-        self, trial: Trial, prepare: Launch, baseline: Launch, measured: Launch, order: tuple[int, ...]
-    ) -> Callable[[int], list[float]]:
-        stream = trial.device.stream
-
-        def sample(samples: int) -> list[float]:
-            launches = [measured if sign > 0 else baseline for sign in order] * samples
-            while len(self._events) < len(launches):
-                self._events.append((checked(cu.cuEventCreate(0)), checked(cu.cuEventCreate(0))))
-            for (start, stop), launch in zip(self._events, launches, strict=False):
-                prepare()
-                checked(cu.cuEventRecord(start, stream))
-                launch()
-                checked(cu.cuEventRecord(stop, stream))
-            trial.device.wait()
-            ns = [1e6 * checked(cu.cuEventElapsedTime(*pair)) for pair in self._events[: len(launches)]]
-            size, self._baseline_ns = len(order), ns[order.index(-1)]
-            return [2 * sum(map(mul, order, ns[at : at + size])) / size for at in range(0, len(ns), size)]
-
-        return sample
+# Cold runs scatter more than warm ones, and by more than a few samples in a row show.
+_COLD_ROUND, _LEAST_COLD_ROUNDS = 8, 2
+_MOST_ROUND = 64
+# Between these multiples of L2, hit rates go on changing long after the time seems flat.
+_NEAR_L2 = (0.7, 1.2)
+_NEAR_L2_PRIMING_NS = 1e6
+# The first short runs after a flush can land on other SMs than later ones, and so in the other half of L2.
+_SHORT_RUN_NS, _SHORT_RUN_PRIMING = 20_000, 4
+_MOST_PRIMING = 512
+# Other pages, and other places in a page, which map to other slices of L2.
+_RELOCATIONS = tuple(4096 * pages for pages in (577, 1217, 1873))
+_RELOCATED_NS, _MOST_RELOCATED_RUNS = 100_000, 5
 
 
-def _time_by_own_clock(trial: Trial, settings: TimingSettings) -> Timing:
-    clock = trial.workload.self_timed
-    assert clock
-    cycles: list[int] = []
+class TraceError(Exception):
+    """The trace does not hold the runs that were launched."""
 
-    def sample(samples: int) -> list[float]:
-        times = []
-        for _ in range(samples):
-            if trial.is_cold:
-                trial.workspace.flush()
-            trial.launch()
-            elapsed_cycles, elapsed_ns = trial.device.read(trial.addresses[clock.buffer], "QQ")
-            cycles.append(elapsed_cycles)
-            times.append(float(elapsed_ns))
-        return times
 
-    timing = sample_until_steady(sample, settings)
-    accesses = max(1, trial.evaluator.count(clock.accesses))
-    latency = {
-        "latency_cycles": statistics.median(cycles) / accesses,
-        "latency_ns": timing.time_ns / accesses,
-    }
-    return timing.model_copy(update=latency | {"timed": "own_clock"})
+@dataclass(frozen=True)
+class Timed:
+    state: CacheState  # With the priming that the counters must have too.
+    cache_state: CacheStateName
+    timing: Timing
+    kernel_timings: list[Timing]  # Where each kernel is to get a row.
+
+
+class _Series(NamedTuple):
+    """Runs in a row, after the state is established once."""
+
+    state: CacheState
+    runs: int
+
+
+class _Run(NamedTuple):
+    ns: float
+    kernels: list[TracedKernel]
+    latency: Latency | None
+
+
+@dataclass
+class _Spent:
+    ms: float = 0
+
+
+_Rounds = Generator[list[_Series], list[list[_Run]], Timed]
+
+
+@dataclass
+class _Turn:
+    rounds: _Rounds
+    spent: _Spent
+    wanted: list[_Series]
+    latencies: list[list[Latency | None]] = field(default_factory=list)
+
+
+def time_all(states: Sequence[CacheState], settings: TimingSettings, started: Heartbeat) -> list[Timed]:
+    turns = {}
+    for place, state in enumerate(states):
+        spent = _Spent()
+        rounds = (_cold_rounds if state.is_cold else _warm_rounds)(state, settings, spent)
+        turns[place] = _Turn(rounds, spent, next(rounds))
+    done: dict[int, Timed] = {}
+    while turns:
+        with kernel_trace().recording() as kernels:
+            for place, turn in turns.items():
+                started(states[place].operation.point.id)
+                turn.latencies = [_launch(series) for series in turn.wanted]
+            states[0].workspace.device.wait()
+        runs = _checked(marked_runs(kernels), sum(series.runs for turn in turns.values() for series in turn.wanted))
+        for place, turn in list(turns.items()):
+            answer = [
+                [_Run(busy_ns(run), run, own) for run, own in zip(islice(runs, len(series)), series, strict=True)]
+                for series in turn.latencies
+            ]
+            turn.spent.ms += sum(map(_gpu_ms, turn.wanted, answer))
+            try:
+                turn.wanted = turn.rounds.send(answer)
+            except StopIteration as finished:
+                done[place] = finished.value
+                del turns[place]
+    return [done[place] for place in range(len(states))]
+
+
+def _launch(series: _Series) -> list[Latency | None]:
+    state, latencies = series.state, []
+    device, operation = state.workspace.device, state.operation
+    # DRAM stalls at a fixed period, and long runs at a fixed pace can meet a stall every time or never.
+    varies_pace = state.is_cold and operation.bytes_used > device.l2_bytes / 2
+    for number in range(series.runs):
+        if number and varies_pace:
+            device.pause()
+        state.restore() if number else state.establish()
+        device.mark()
+        operation.run()
+        latencies.append(operation.read_latency())
+    device.empty()
+    return latencies
+
+
+def _gpu_ms(series: _Series, runs: list[_Run]) -> float:
+    """With the flushes between the runs, and the priming before them."""
+    return (runs[-1].kernels[-1].end_ns - runs[0].kernels[0].start_ns + series.state.priming * runs[0].ns) / 1e6
+
+
+def _checked(runs: list[list[TracedKernel]], launched: int) -> Iterator[list[TracedKernel]]:
+    whole = sum(bool(run) and all(0 < each.start_ns < each.end_ns for each in run) for run in runs)
+    if not whole == len(runs) == launched:
+        raise TraceError(f"CUPTI gave timestamps for {whole:,} of {launched:,} launches. Is nsys or another tracer on?")
+    return iter(runs)
+
+
+def _cold_rounds(state: CacheState, settings: TimingSettings, spent: _Spent) -> _Rounds:
+    (runs,) = yield [_Series(state, max(settings.min_samples, _COLD_ROUND))]
+    while more := _more_runs(runs, settings, spent, _LEAST_COLD_ROUNDS * _COLD_ROUND):
+        runs += (yield [_Series(state, min(more, max(_COLD_ROUND, len(runs) // 4)))])[0]
+    return _timed(state, "flushed", runs)
+
+
+def _warm_rounds(state: CacheState, settings: TimingSettings, spent: _Spent) -> _Rounds:
+    is_settled = True
+    while True:
+        # A second look is longer, so that scatter is not taken for drift twice.
+        (runs,) = yield [_Series(state, settings.min_samples * (1 if is_settled else 2))]
+        times = [run.ns for run in runs]
+        is_settled, priming = not is_drifting(times), _least_priming(state, centre(times))
+        if not is_settled:
+            priming = max(priming, 2, 4 * state.priming)
+        is_affordable = not state.priming or priming * centre(times) <= 1e6 * settings.budget_ms
+        if (
+            priming <= state.priming
+            or (is_settled and 2 * state.priming >= priming)
+            or priming > _MOST_PRIMING
+            or not is_affordable
+        ):
+            break
+        state = replace(state, priming=priming)
+    while more := _more_runs(runs, settings, spent):
+        runs += (yield [_Series(state, more)])[0]
+    count = min(math.ceil(_RELOCATED_NS / 2 / centre(times)), _MOST_RELOCATED_RUNS)
+    elsewhere = yield [_Series(state.relocated(offset), count) for offset in _RELOCATIONS]
+    return _timed(state, "settled" if is_settled else "unsettled", runs, elsewhere)
+
+
+def _least_priming(state: CacheState, run_ns: float) -> int:
+    low, high = (share * state.workspace.device.l2_bytes for share in _NEAR_L2)
+    if not low <= state.operation.bytes_used <= high:
+        return _SHORT_RUN_PRIMING if run_ns < _SHORT_RUN_NS else 0
+    return min(1 << max(0, round(math.log2(_NEAR_L2_PRIMING_NS / run_ns))), _MOST_PRIMING)
+
+
+def _more_runs(runs: Sequence[_Run], settings: TimingSettings, spent: _Spent, least: int = 0) -> int:
+    if len(runs) >= least and 100 * sampling_error([run.ns for run in runs]) <= settings.noise_pct:
+        return 0
+    affordable = int((settings.budget_ms - spent.ms) * len(runs) / max(spent.ms, 1e-6))
+    return max(0, min(len(runs), affordable, _MOST_ROUND))
+
+
+def _timed(state: CacheState, name: CacheStateName, runs: list[_Run], elsewhere: Sequence[list[_Run]] = ()) -> Timed:
+    def summary(kernel: int | None) -> Timing:
+        def ns(run: _Run) -> float:
+            return run.ns if kernel is None else busy_ns(run.kernels[kernel : kernel + 1])
+
+        timing = summarise([ns(run) for run in runs], [median_low(map(ns, series)) for series in elsewhere])
+        return timing.model_copy(update={"priming_launches": None if state.is_cold else state.priming})
+
+    timing = summary(None)
+    if latencies := [run.latency for run in runs if run.latency]:
+        cycles, ns = zip(*latencies, strict=True)
+        own = {"latency_cycles": centre(cycles), "latency_ns": centre(ns), "samples_cycles": cycles}
+        timing = timing.model_copy(update=own)
+    return Timed(state, name, timing, [summary(kernel) for kernel in range(len(state.operation.kernel_rows))])

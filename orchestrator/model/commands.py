@@ -5,21 +5,21 @@ import shlex
 
 from orchestrator.model.base import Scalar
 from orchestrator.model.hardware import Site, site_label
-from orchestrator.model.sweep import Sweep
+from orchestrator.model.journal import StoredSweep
 from orchestrator.model.work import Point
 
 _PLAIN = re.compile(r"[\w.:/+-]+", re.ASCII)
 
 
-def command_for_sweep(sweep: Sweep) -> str:
+def command_for_sweep(sweep: StoredSweep) -> str:
     return _command(sweep, list(sweep.overrides))
 
 
-def command_for_point(sweep: Sweep, point: Point, site: Site | None) -> str:
+def command_for_point(sweep: StoredSweep, point: Point, site: Site | None) -> str:
     axes = point.curve.axes() | ({} if point.footprint is None else {"footprint": point.footprint})
     if site:
         axes["topology"] = site_label(site.node, site.gpu.index, site.peer and site.peer.index)
-    unused = point.curve.params.keys() - set(sweep.workload_axes[point.curve.workload])
+    unused = point.curve.params.keys() - set(sweep.workloads[point.curve.workload].axes)
     kept = [each for each in sweep.overrides if not each.lstrip("+~").startswith(("grid", "workload=", "refine="))]
     pinned = [f"grid.{axis}={_literal(value)}" for axis, value in axes.items() if axis not in unused]
     # The experiment's own pairs and exclusions would come back once the sweep's overrides are left out.
@@ -31,6 +31,6 @@ def _literal(value: Scalar) -> str:
     return str(value) if _PLAIN.fullmatch(str(value)) else "'" + str(value).replace("'", "\\'") + "'"
 
 
-def _command(sweep: Sweep, overrides: list[str]) -> str:
+def _command(sweep: StoredSweep, overrides: list[str]) -> str:
     folder = ["--config-dir", sweep.config_dir] if sweep.config_dir else []
     return shlex.join(["cachesweep", "run", *folder, *overrides])

@@ -1,10 +1,22 @@
 """Counter names: how chips spell them, and which profiler can read them."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
+from operator import mul
 
 SECTOR_BYTES = 32
+DURATION = "gpu__time_duration.sum"
+L1_LOADS = "l1tex__t_sectors_pipe_lsu_mem_global_op_ld.sum"
+L1_HITS = "l1tex__t_sectors_pipe_lsu_mem_global_op_ld_lookup_hit.sum"
+L1_MISSES = "l1tex__t_sectors_pipe_lsu_mem_global_op_ld_lookup_miss.sum"
+L2_SECTORS = "lts__t_sectors_srcunit_tex.sum"
+L2_HITS = "lts__t_sectors_srcunit_tex_lookup_hit.sum"
+L2_MISSES = "lts__t_sectors_srcunit_tex_lookup_miss.sum"
+L2_READS = "lts__t_sectors_srcunit_tex_op_read.sum"
+L2_WRITES = "lts__t_sectors_srcunit_tex_op_write.sum"
+DRAM_READ_BYTES = "dram__bytes_read.sum"
+DRAM_WRITE_BYTES = "dram__bytes_write.sum"
 _NCU_OWN_PREFIXES = ("launch__", "device__", "profiler__", "derived__", "sass__")
 _DEPENDS_ON_DURATION = re.compile(r"time_|cycles_elapsed|per_second|_elapsed$")
 
@@ -28,11 +40,26 @@ def lookup(metrics: Mapping[str, object], name: str) -> float | None:
     return None
 
 
+def over_kernels(kernels: Sequence[Mapping[str, float | None]]) -> dict[str, float | None]:
+    """The counters of several kernels as one. Sums add, rates are weighted by duration, and the rest are unknown."""
+    if len(kernels) == 1:
+        return dict(kernels[0])
+    durations = [each.get(DURATION) or 0 for each in kernels]
+    total: dict[str, float | None] = dict.fromkeys(kernels[0])
+    for name in total:
+        values = [value for each in kernels if (value := each.get(name)) is not None]
+        if len(values) == len(kernels) and name.endswith(".sum"):
+            total[name] = sum(values)
+        elif len(values) == len(kernels) and name.endswith(("per_second", "_elapsed")) and all(durations):
+            total[name] = sum(map(mul, values, durations)) / sum(durations)
+    return total
+
+
 def is_ncu_own(name: str) -> bool:
     """Whether ncu computes this itself, so that no chip lists it."""
     return name.startswith(_NCU_OWN_PREFIXES)
 
 
-def needs_ncu(name: str) -> bool:
-    """A CUPTI range includes the gaps around a launch, so its durations and rates are not the kernel's."""
-    return is_ncu_own(name) or bool(_DEPENDS_ON_DURATION.search(name))
+def depends_on_duration(name: str) -> bool:
+    """A range around a launch includes the gaps beside it, so these need a range that is one kernel."""
+    return bool(_DEPENDS_ON_DURATION.search(name))

@@ -2,13 +2,13 @@
 
 import ast
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 
 from simpleeval import EvalWithCompoundTypes
 
 from orchestrator.model.base import Scalar
-from orchestrator.model.errors import InputError
+from orchestrator.model.errors import InputError, suggest
 
 Expression = Scalar
 Scope = Mapping[str, Scalar]
@@ -40,17 +40,28 @@ def names_in(expression: Expression) -> set[str]:
     return {node.id for node in ast.walk(_parse(expression)) if isinstance(node, ast.Name)} - set(_FUNCTIONS)
 
 
+def refuse_undefined(used: set[str], known: set[str], also_offered: Iterable[str] = ()) -> None:
+    for name in sorted(used - known):
+        hint = suggest(name, sorted({*known, *also_offered}))
+        ways = f"""Declare it under parameters or let, or write "'{name}'" for the word itself."""
+        raise InputError(f"'{name}' is not defined. {ways} {hint}".rstrip())
+
+
 class Evaluator:
     """Evaluates expressions over given values, and over definitions that are worked out when first used."""
 
-    def __init__(self, scope: Scope, definitions: Mapping[str, Expression] | None = None) -> None:
+    def __init__(
+        self, scope: Scope, definitions: Mapping[str, Expression | Callable[[], Scalar]] | None = None
+    ) -> None:
         self.scope = dict(scope)
         self._definitions = definitions or {}
         self._evaluator: EvalWithCompoundTypes | None = None
+        self._results: dict[str, Scalar] = {}
 
     def _named(self, name: str) -> Scalar:
         if name not in self.scope:
-            self.scope[name] = self.value(self._definitions[name])
+            definition = self._definitions[name]
+            self.scope[name] = definition() if callable(definition) else self.value(definition)
         return self.scope[name]
 
     def value(self, expression: Expression) -> Scalar:
@@ -58,6 +69,11 @@ class Evaluator:
             return expression
         if expression in self.scope or expression in self._definitions:
             return self._named(expression)
+        if expression not in self._results:
+            self._results[expression] = self._evaluate(expression)
+        return self._results[expression]
+
+    def _evaluate(self, expression: str) -> Scalar:
         if self._evaluator is None:
             self._evaluator = EvalWithCompoundTypes(names=lambda node: self._named(node.id), functions=dict(_FUNCTIONS))
         try:

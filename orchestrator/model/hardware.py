@@ -24,6 +24,11 @@ class Gpu(Frozen):
     mig: bool = False
     busy: bool = False  # Another process was using it when the node was described.
 
+    @property
+    def l1_bytes(self) -> int:
+        """Roughly, for one SM: the driver gives only the part of L1 that can be shared memory."""
+        return self.shared_bytes_per_sm or MOST_L1_BYTES
+
 
 class Link(Frozen):
     accessor: int
@@ -57,13 +62,24 @@ class Node(Frozen):
 
 
 class Site(Frozen):
-    """Where a point runs: the GPU that launches and, for peer memory, the one that owns it."""
+    """Where a point runs."""
 
     node: str
-    gpu: Gpu
-    peer: Gpu | None = None
+    gpus: dict[str, Gpu]  # By role: the `accessor` launches, and an `owner` holds the peer memory.
     link: Link | None = None
     host_numa_node: int | None = None
+
+    @property
+    def gpu(self) -> Gpu:
+        return self.gpus["accessor"]
+
+    @property
+    def peer(self) -> Gpu | None:
+        return self.gpus.get("owner")
+
+    @property
+    def uuids(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(gpu.uuid for gpu in self.gpus.values()))
 
     @property
     def label(self) -> str:
@@ -75,7 +91,7 @@ class Site(Frozen):
         A GPU's own links go with the GPU, which covers NVLink and a pair under one PCIe switch. The
         matrix does not say which longer PCIe paths share a bridge, so they all hold the host.
         """
-        held: list[int | str] = [gpu.index for gpu in (self.gpu, self.peer) if gpu]
+        held: list[int | str] = [gpu.index for gpu in self.gpus.values()]
         if uses_host_memory or (self.link and not self.link.is_nvlink and self.link.kind not in ("PIX", SELF_LINK)):
             held.append("host")
         return frozenset((self.node, each) for each in held)

@@ -1,48 +1,98 @@
-"""The lines of a sweep's journal."""
+"""The lines of a sweep's journal. A change to these, or to a type inside them, needs a new format and a migration."""
 
 import time
-from typing import Literal
+from typing import Any, Literal
 
-from orchestrator.model.base import Frozen, Source
+from orchestrator.model.base import Frozen, Scalar, Source
 from orchestrator.model.hardware import Node, Site
 from orchestrator.model.outcome import Outcome
 from orchestrator.model.sweep import Sweep
 from orchestrator.model.work import Curve
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def now_ms() -> int:
     return time.time_ns() // 1_000_000
 
 
-class Start(Frozen):
+class StoredWorkload(Frozen):
+    fingerprint: str
+    pattern: str | None
+    axes: tuple[str, ...]  # Those that change what it does.
+    parameters: dict[str, tuple[Scalar, ...]]  # Each one's default, then the values that it lists.
+    definition: dict[str, Any]  # Its YAML and sources, for people. Nothing reads it back.
+
+
+class StoredGrid(Frozen):
+    axes: dict[str, tuple[Scalar, ...]]
+    zip: tuple[tuple[str, ...], ...] = ()
+    exclude: tuple[dict[str, tuple[Scalar, ...]], ...] = ()
+
+
+class StoredSweep(Frozen):
+    """A sweep's config as plain data, so that the config's own types can change freely."""
+
+    name: str
+    questions: tuple[str, ...]
+    grid: StoredGrid
+    refine: bool
+    workloads: dict[str, StoredWorkload]
+    counters: dict[str, str]  # A short label for each ncu name.
+    peer_counters: dict[str, str]
+    timing: dict[str, int | float]
+    profiler: dict[str, Any]
+    cluster: dict[str, Any]
+    tracking: dict[str, Any]
+    output_dir: str
+    overrides: tuple[str, ...] = ()
+    config_dir: str | None = None
+
+    @classmethod
+    def of(cls, sweep: Sweep) -> "StoredSweep":
+        workloads = {
+            name: StoredWorkload(
+                fingerprint=workload.fingerprint(),
+                pattern=workload.pattern,
+                axes=sweep.workload_axes[name],
+                parameters={key: (each.default, *(each.values or ())) for key, each in workload.parameters.items()},
+                definition=workload.model_dump(mode="json"),
+            )
+            for name, workload in sweep.workloads.items()
+        }
+        rest = sweep.model_dump(include=set(cls.model_fields) - {"workloads"})
+        return cls.model_validate(rest | {"workloads": workloads})
+
+
+class _Line(Frozen):
+    # On every line, since a resume appends to a journal of an older format.
+    format: int = FORMAT_VERSION
+    at_ms: int
+
+
+class Start(_Line):
     """The first line, and the first of each resume. Each plans afresh, so earlier skips no longer count."""
 
     line: Literal["start"] = "start"
-    format: int = FORMAT_VERSION
     id: str
-    at_ms: int
     cwd: str
     source: Source
-    sweep: Sweep
+    sweep: StoredSweep
     nodes: tuple[Node, ...]
 
 
-class Entry(Frozen):
+class Entry(_Line):
     """One batch's outcomes."""
 
     line: Literal["entry"] = "entry"
-    at_ms: int
     site: Site | None
     curves: tuple[Curve, ...]
     outcomes: tuple[Outcome, ...]
 
 
-class End(Frozen):
+class End(_Line):
     line: Literal["end"] = "end"
-    at_ms: int
-    owed: int  # Points that were planned and have no outcome.
+    remaining: int  # Points that were planned and have no outcome.
 
 
 Line = Start | Entry | End

@@ -3,29 +3,39 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from orchestrator.model.base import Frozen, ProfilerName
+from orchestrator.model.base import Frozen, ProfilerName, Scalar
 from orchestrator.model.work import Point, point_id
 
 Status = Literal["ok", "skipped", "failed"]
 Counters = dict[str, float | None]
+# `unsettled`: its time still drifted when priming had to stop. `edge`: its counters differ from pass to pass.
+CacheStateName = Literal["flushed", "settled", "unsettled", "edge"]
+# Format 1 timed other launches than it counted, or took one launch's time from another's.
+FORMAT_1_METHODS = ("launch", "steady", "own_clock")
 
 
 class Timing(Frozen):
-    time_ns: float  # The median.
-    spread_pct: float  # The samples' interquartile range, over the median.
-    noise_pct: float  # The median's standard error, over the median.
-    samples: int
-    timed: Literal["launch", "steady", "own_clock"] = "launch"
+    time_ns: float  # The mean of the middle half of the samples.
+    timed: Literal["timestamps", "ncu", "launch", "steady", "own_clock"] = "timestamps"
+    spread_pct: float | None = None  # The samples' interquartile range.
+    noise_pct: float | None = None  # The standard deviation to expect between runs.
+    samples: int | None = None
+    samples_ns: tuple[float, ...] = ()
+    relocated_ns: tuple[float, ...] = ()  # The time with the buffers at other addresses.
+    priming_launches: int | None = None
     latency_cycles: float | None = None
     latency_ns: float | None = None
+    samples_cycles: tuple[float, ...] = ()
     sm_clock_mhz: int | None = None
 
 
-class Launch(Frozen):
-    """One kernel of a user's program."""
+class KernelResult(Frozen):
+    """One kernel launch of a point that has a row for each."""
 
     kernel: str
-    counters: Counters
+    counters: Counters = {}
+    timing: Timing | None = None
+    bytes_moved: float | None = None
 
 
 class Outcome(Frozen):
@@ -34,13 +44,16 @@ class Outcome(Frozen):
     status: Status = "ok"
     reason: str | None = None
     profiler: ProfilerName | None = None  # The one that ran.
+    auto_parameters: dict[str, Scalar] = {}
+    cache_state: CacheStateName | None = None
     timing: Timing | None = None
     bytes_moved: float | None = None
-    link_bytes: float | None = None
+    link_bytes: dict[str, float] = {}
     expected: dict[str, float] = {}
     counters: Counters = {}
+    collections: tuple[Counters, ...] = ()  # Where it was counted several times. `counters` are their medians.
     passes: int | None = None
-    launches: tuple[Launch, ...] = ()
+    kernels: tuple[KernelResult, ...] = ()
     warnings: tuple[str, ...] = ()
     artifact: str | None = None
 
@@ -55,5 +68,7 @@ class Outcome(Frozen):
 
 @dataclass
 class BatchResult:
+    """It leaves out the points that the batch had no time for."""
+
     outcomes: list[Outcome] = field(default_factory=list)
     artifacts: dict[str, bytes] = field(default_factory=dict)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from orchestrator.model.base import Source
 from orchestrator.model.hardware import Node
-from orchestrator.model.sweep import Sweep
+from orchestrator.model.journal import StoredSweep
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 class Record:
     id: str
     source: Source
-    sweep: Sweep
+    sweep: StoredSweep
     nodes: tuple[Node, ...]
     started_ms: int
     remaining: int | None  # None where the sweep was cut off before it could count.

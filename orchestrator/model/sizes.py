@@ -77,6 +77,13 @@ def parse_sizes(text: object) -> SizeRange:
     return SizeRange(parse_size(start), parse_size(stop), int(points) if colon else None)
 
 
+def format_size_range(low: float, high: float) -> str:
+    """`24-32 MiB`, or one size where both ends are the same."""
+    first, last = format_size(low), format_size(high)
+    number, unit = first.split()
+    return first if first == last else f"{number if last.endswith(f' {unit}') else first}-{last}"
+
+
 def format_size(size: float) -> str:
     for unit, scale in (("TiB", 2**40), ("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10)):
         if abs(size) >= scale:

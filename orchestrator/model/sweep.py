@@ -39,7 +39,7 @@ class ClusterSettings(Frozen):
     kind: Literal["auto", "local", "ray", "recorded", "declared"]
     address: str | None = None
     node_timeout_s: Positive = 20
-    worker: str = "orchestrator.measure.backend"
+    worker: str | None = None  # A module that stands in for the GPU.
     topology: str | None = None
     nodes: Annotated[int, Field(ge=1, le=10_000)] = 1
     gpu: DeclaredGpu | None = None

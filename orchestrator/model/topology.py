@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from orchestrator.model.errors import suggest
 
 PAIR_WORDS = ("nvlink", "pcie", "all_pairs")
-# The planner runs these on any GPU or pair that is like the others.
-FLOATING_WORDS = ("single", "nvlink", "pcie")
-_WORDS = ("single", "each", *PAIR_WORDS)
+# These keep to one GPU or pair of each kind, so that nothing but the axes differs between points.
+ONE_OF_EACH_KIND = ("single", "nvlink", "pcie")
+# These name no GPU, so a like one may stand in.
+FLOATING_WORDS = (*ONE_OF_EACH_KIND, "any")
+_WORDS = ("single", "any", "each", *PAIR_WORDS)
 _NAMED = re.compile(r"(?:(?P<node>[^\s]+):)?(?:gpu)?(?P<gpu>\d{1,4})(?:-(?:gpu)?(?P<peer>\d{1,4}))?", re.IGNORECASE)
 _UUID = re.compile(r"(GPU|MIG)-([0-9a-f]{8}[0-9a-f-]*)", re.IGNORECASE)
 

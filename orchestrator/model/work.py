@@ -1,16 +1,19 @@
 """Curves, points and the batches that workers run."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from orchestrator.model.base import Aperture, CacheControl, Frozen, HostNuma, ProfilerName, Scalar
 from orchestrator.model.expressions import Evaluator
 from orchestrator.model.hardware import MOST_L1_BYTES, Gpu, Site, site_label
 from orchestrator.model.sweep import ProfilerSettings, Sweep, TimingSettings
-from orchestrator.model.workload import CHECKING, STEADY, Workload
+from orchestrator.model.workload import Workload
 
-GPU_NAMES = ("sms", "l2_bytes", "cache_bytes", "compute_capability")
+if TYPE_CHECKING:
+    from orchestrator.model.journal import StoredSweep
+
+GPU_NAMES = ("sms", "l2_bytes", "cache_bytes", "shared_bytes_per_sm", "compute_capability")
 
 
 class Curve(Frozen):
@@ -23,17 +26,17 @@ class Curve(Frozen):
     cache_control: CacheControl
     host_numa: HostNuma | None
     profiler: ProfilerName
-    params: dict[str, Scalar]
+    params: dict[str, Scalar]  # Without one that is chosen at each point.
 
     def axes(self) -> dict[str, Scalar]:
         common = {name: value for name, value in vars(self).items() if name not in ("id", "params")}
         return {name: value for name, value in common.items() if value is not None} | self.params
 
-    def label(self, sweep: Sweep) -> str:
+    def label(self, sweep: "Sweep | StoredSweep") -> str:
         return curve_label(sweep, self.axes())
 
 
-def curve_label(sweep: Sweep, axes: Mapping[str, object]) -> str:
+def curve_label(sweep: "Sweep | StoredSweep", axes: Mapping[str, object]) -> str:
     """The workload, then only the axes that the sweep varies."""
     varying = [axis for axis, values in sweep.grid.axes.items() if len(values) > 1 and axis in axes]
     plain = ("aperture", "topology", "profiler")
@@ -71,12 +74,11 @@ class Point(NamedTuple):
             "l2_bytes": gpu.l2_bytes,
             "cache_bytes": gpu.l2_bytes + gpu.sms * MOST_L1_BYTES,
             "compute_capability": gpu.compute_capability,
-            CHECKING: 0,
-            STEADY: 0,
+            "shared_bytes_per_sm": gpu.l1_bytes,
         }
         if self.footprint is not None:
             scope["footprint"] = self.footprint
-        return Evaluator(scope | changes, workload.let)
+        return workload.evaluator(scope | changes)
 
 
 @dataclass(frozen=True)
@@ -90,3 +92,12 @@ class Job:
     timing: TimingSettings
     profiler: ProfilerSettings
     cwd: str = "."  # Where the sweep was started, for programs named by relative path.
+    # A batch is what an interruption loses, so the worker leaves out the points that would take it past this.
+    seconds: float = 3
+    waits_for_each_point: bool = False  # Slower, but it shows which point a fault or a hang belongs to.
+
+    @classmethod
+    def of(cls, sweep: Sweep, site: Site, points: Sequence[Point], cwd: str) -> "Job":
+        workloads = {point.curve.workload: sweep.workloads[point.curve.workload] for point in points}
+        counters = tuple(sweep.counters | (sweep.peer_counters if site.peer else {}))
+        return cls(site, tuple(points), workloads, counters, sweep.timing, sweep.profiler, cwd)

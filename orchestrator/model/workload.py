@@ -1,25 +1,26 @@
-"""A workload: a kernel with its launch, or a command line."""
+"""What every kind of workload has. Each kind is a subclass, in a module of its own under operations/."""
 
-import re
-from typing import Annotated, get_args
+from abc import abstractmethod
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, Self, TypeVar
 
-from pydantic import Field
+from orchestrator.model.base import Frozen, Scalar, digest
+from orchestrator.model.expressions import Evaluator, Expression, Scope, names_in
 
-from orchestrator.model.base import Aperture, Frozen, Scalar, digest
-from orchestrator.model.expressions import Expression, names_in
+if TYPE_CHECKING:
+    from orchestrator.gpu.workspace import Workspace
+    from orchestrator.model.operation import Operation, Program
+    from orchestrator.model.work import Job, Point
 
-Shape = Expression | Annotated[tuple[Expression, ...], Field(min_length=1, max_length=3)]
-
-# A kernel argument: a zeroed 32-bit word that must still be zero after the check.
-ERRORS_ARGUMENT = "errors"
-# A name in expressions: 1 in the launch whose output is checked, else 0.
-CHECKING = "checking"
-# A name in expressions: 1 in the long launches that time a steady state, else 0.
-STEADY = "steady"
-PLACEHOLDER = re.compile(r"\{\{|\}\}|\{([A-Za-z_]\w*)\}")
+Model = TypeVar("Model", bound=Frozen)
+AccessPattern = Literal["read", "write", "copy", "atomic", "chase"]
+Demand = dict[str, int]  # Bytes by aperture.
 
 
 class Parameter(Frozen):
+    """An axis that a workload brings."""
+
     default: Scalar
     default_from: str | None = None  # An expression over the other axes, which replaces `default`.
     values: tuple[Scalar, ...] | None = None
@@ -31,40 +32,84 @@ class Parameter(Frozen):
             return value in (self.values or ()) or (not self.values and isinstance(self.default, str))
         return (self.min is None or value >= self.min) and (self.max is None or value <= self.max)
 
+    def default_for(self, axes: Scope) -> Scalar:
+        if not self.default_from:
+            return self.default
+        evaluator = Evaluator(axes)
+        return (evaluator.count if type(self.default) is int else evaluator.value)(self.default_from)
+
 
 class Requirement(Frozen):
     that: str
     reason: str
 
 
-class Buffer(Frozen):
-    size: Expression
-    aperture: str = "aperture"  # An aperture, or the name of the axis that gives one.
+class WorkloadFile(Protocol):
+    """A workload's YAML, as a kind reads it."""
+
+    content: dict[str, Any]
+
+    def as_typed(self) -> dict[str, Any]:
+        """The content with every value as text."""
+
+    def find(self, name: str) -> Path: ...
+
+    def text_of(self, file: Path) -> str: ...
+
+    def validated(self, model: type[Model], content: object) -> Model: ...
 
 
-class Step(Frozen):
-    """One launch. A set-up or check step takes what it leaves out from the measured one."""
+class Workload(Frozen):
+    """Planning calls everything but `prepare`, and needs no GPU for it."""
 
-    kernel: str
-    args: tuple[Expression, ...] | None = None
-    blocks: Shape | None = None
-    threads: Shape | None = None
-    shared_bytes: Expression = 0
+    KEY: ClassVar[str]  # The YAML key that marks this kind.
+    IS_PROGRAM: ClassVar[bool] = False  # Whether `prepare` gives a Program.
 
-
-class SelfTimed(Frozen):
-    """The kernel stores two 64-bit words, its cycles and nanoseconds, at the start of `buffer`."""
-
-    buffer: str
-    accesses: Expression
-
-
-class _Workload(Frozen):
     description: str = ""
+    pattern: AccessPattern | None = None  # Experiments choose their rows by it.
     parameters: dict[str, Parameter] = {}
     let: dict[str, Expression] = {}
     requires: tuple[Requirement, ...] = ()
     bytes_moved: Expression | None = None
+
+    @classmethod
+    @abstractmethod
+    def load(cls, file: WorkloadFile) -> Self: ...
+
+    @abstractmethod
+    def names_that_act(self) -> set[str]:
+        """The names that change what runs, and not only how it is described."""
+
+    @abstractmethod
+    def check_names(self, known: set[str]) -> None:
+        """Raises InputError where it uses a name that it may not."""
+
+    @abstractmethod
+    def apertures(self, axes: Scope) -> set[str]:
+        """The memory that a curve uses, which decides the GPUs that it needs."""
+
+    @abstractmethod
+    def prepare(self, point: "Point", job: "Job", workspace: "Workspace") -> "Operation | Program": ...
+
+    def demand(self, evaluator: Evaluator) -> Demand:
+        return {}
+
+    def names_in_demand(self) -> set[str]:
+        """Points that agree on these have the same demand, and meet the same requirements."""
+        return self.with_their_sources({name for each in self.requires for name in names_in(each.that)})
+
+    def check_point(self, evaluator: Evaluator) -> None:
+        """Raises InputError for a mistake that would fail the point, such as a compile error."""
+
+    def counters_named(self) -> set[str]:
+        return set()
+
+    def auto_parameter(self, cache_control: Scalar) -> str | None:
+        """The parameter that `evaluator` chooses at each point, if the grid leaves it out."""
+        return None
+
+    def evaluator(self, scope: Scope) -> Evaluator:
+        return Evaluator(scope, self.let)
 
     def with_their_sources(self, names: set[str]) -> set[str]:
         """`names`, and every name that those under `let` are worked out from."""
@@ -75,55 +120,16 @@ class _Workload(Frozen):
         return names
 
     def fingerprint(self) -> str:
-        return digest(self.model_dump(mode="json", exclude={"description"}, exclude_defaults=True))
+        """Changes with anything that could change a measurement."""
+        return fingerprint_of(self.model_dump(mode="json"))
 
 
-class KernelWorkload(_Workload):
-    source: str  # The file's name; `files` holds its text and that of its local headers.
-    files: dict[str, str] = {}
-    kernel: str
-    defines: dict[str, Expression] = {}
-    buffers: dict[str, Buffer] = {}
-    args: tuple[Expression, ...] = ()
-    blocks: Shape
-    threads: Shape
-    shared_bytes: Expression = 0
-    setup: Step | None = None
-    check: Step | None = None
-    repeat: str | None = None  # The parameter that says how often the kernel goes over its data.
-    repeat_when: Expression = True  # False where further loops would not be like the point's own.
-    self_timed: SelfTimed | None = None
-    link_bytes: Expression | None = None
-    expect: dict[str, Expression] = {}
-
-    def steps(self) -> dict[str, Step]:
-        """The measured launch and its helpers by role, each complete."""
-        shared = {"args": self.args, "blocks": self.blocks, "threads": self.threads}
-        steps = {"measured": Step(kernel=self.kernel, shared_bytes=self.shared_bytes, **shared)}
-        for role, step in (("setup", self.setup), ("check", self.check)):
-            if step:
-                omitted = {key: value for key, value in shared.items() if getattr(step, key) is None}
-                steps[role] = step.model_copy(update=omitted)
-        return steps
-
-    def apertures(self, axes: dict[str, Scalar]) -> dict[str, str]:
-        """Each buffer's aperture."""
-        return {
-            name: buffer.aperture if buffer.aperture in get_args(Aperture) else str(axes[buffer.aperture])
-            for name, buffer in self.buffers.items()
-        }
+def fingerprint_of(definition: Mapping[str, Any]) -> str:
+    """Empty keys are left out, so that a release can add one."""
+    return digest(_without_empty({key: value for key, value in definition.items() if key != "description"}))
 
 
-class CommandWorkload(_Workload):
-    command: Annotated[tuple[Scalar, ...], Field(min_length=1)]
-    env: dict[str, Scalar] = {}
-    cwd: str | None = None
-    files: dict[str, str] = {}  # Text files that travel with the command, by relative path.
-    kernel_name: str | None = None
-    nvtx_include: str | None = None
-    launch_skip: Annotated[int, Field(ge=0)] = 0
-    launch_count: Annotated[int, Field(ge=1)] | None = None
-    time_limit_s: Annotated[float, Field(gt=0)] = 600
-
-
-Workload = KernelWorkload | CommandWorkload
+def _without_empty(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_empty(each) for key, each in value.items() if each not in (None, [], {})}
+    return [_without_empty(each) for each in value] if isinstance(value, list) else value

@@ -1,1 +1,15 @@
-"""One module for each kind of workload, which turns a point into something to measure."""
+"""The kinds of workload. A module here that subclasses Workload adds one."""
+
+import pkgutil
+from functools import cache
+from importlib import import_module
+
+from orchestrator.model.workload import Workload
+
+
+@cache
+def kinds() -> dict[str, type[Workload]]:
+    """By the YAML key that marks each."""
+    for module in pkgutil.iter_modules(__path__):
+        import_module(f"{__name__}.{module.name}")
+    return {kind.KEY: kind for kind in Workload.__subclasses__()}

@@ -5,24 +5,23 @@ from collections.abc import Iterable
 
 from orchestrator.model.sweep import Sweep
 from orchestrator.model.work import Curve
-from orchestrator.model.workload import CommandWorkload
 from orchestrator.planning.planner import Span
 
-_START_S = 5.0
+_START_S = 3.5
 _NCU_START_S = 6.0
 _PROGRAM_S = 10.0
-_POINT_S = {"none": 0.0015, "auto": 0.002, "cupti": 0.002, "ncu": 0.1, "ncu_kernel_replay": 0.17}
+_POINT_S = {"none": 0.002, "auto": 0.003, "cupti": 0.003, "ncu": 0.15, "ncu_kernel_replay": 0.17}
 _BYTES_PER_S = {"sysmem": 50e9, "peer": 100e9}
 _DEVICE_BYTES_PER_S = 2500e9
 _SWEEPS_OF_MEMORY = 30  # Set-up, check, samples and passes together.
 
 
-def uses_ncu(curve: Curve) -> bool:
+def _uses_ncu(curve: Curve) -> bool:
     return curve.profiler.startswith("ncu")
 
 
-def seconds_for(sweep: Sweep, curve: Curve, footprints: Iterable[int | None]) -> float:
-    is_program = isinstance(sweep.workloads[curve.workload], CommandWorkload)
+def _seconds_for(sweep: Sweep, curve: Curve, footprints: Iterable[int | None]) -> float:
+    is_program = sweep.workloads[curve.workload].IS_PROGRAM
     each = _PROGRAM_S if is_program else _POINT_S[curve.profiler]
     speed = _BYTES_PER_S.get(curve.aperture or "", _DEVICE_BYTES_PER_S)
     return sum(each + _SWEEPS_OF_MEMORY * (footprint or 0) / speed for footprint in footprints)
@@ -34,8 +33,8 @@ def estimate_seconds(sweep: Sweep, spans: Iterable[Span]) -> float:
     sites, start = {}, _START_S
     for span in spans:
         sites[id(span.sites)] = span.sites
-        by_sites[id(span.sites), span.uses_host_memory] += seconds_for(sweep, span.curve, span.footprints)
-        start = _START_S + _NCU_START_S if uses_ncu(span.curve) else start
+        by_sites[id(span.sites), span.uses_host_memory] += _seconds_for(sweep, span.curve, span.footprints)
+        start = _START_S + _NCU_START_S if _uses_ncu(span.curve) else start
     load: dict[object, float] = defaultdict(float)
     for (key, uses_host_memory), seconds in by_sites.items():
         for site in sites[key]:

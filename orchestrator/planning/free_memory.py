@@ -1,12 +1,11 @@
 """Which of a placement's sites have the memory for a point."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 
-from orchestrator.model.expressions import Evaluator, names_in
+from orchestrator.model.expressions import Evaluator
 from orchestrator.model.hardware import FLUSH_L2_MULTIPLE, Node, Site
 from orchestrator.model.sizes import format_size
-from orchestrator.model.workload import KernelWorkload, Workload
+from orchestrator.model.workload import Demand, Workload
 from orchestrator.planning.placement import Placement
 
 # For a context and the profiler's buffers, besides the workload's own.
@@ -14,27 +13,13 @@ _CONTEXT_BYTES = 2**30
 # Pinned memory cannot be swapped out, so taking all of it would starve the host.
 _PINNABLE_SHARE = 0.8
 
-Demand = dict[str, int]  # Bytes by aperture.
-
 
 def demand_of(workload: Workload, evaluator: Evaluator) -> Demand | str:
     """What a point needs, or the requirement that it fails."""
     for requirement in workload.requires:
         if not evaluator.value(requirement.that):
             return requirement.reason
-    demand: Demand = defaultdict(int)
-    if isinstance(workload, KernelWorkload):
-        for name, aperture in workload.apertures(evaluator.scope).items():
-            demand[aperture] += evaluator.count(workload.buffers[name].size)
-    return demand
-
-
-def names_in_demand(workload: Workload) -> set[str]:
-    """Points that agree on these have the same demand."""
-    names = {name for requirement in workload.requires for name in names_in(requirement.that)}
-    for buffer in workload.buffers.values() if isinstance(workload, KernelWorkload) else ():
-        names |= {buffer.aperture, *names_in(buffer.size)}
-    return workload.with_their_sources(names)
+    return workload.demand(evaluator)
 
 
 class FreeMemory:
@@ -44,7 +29,7 @@ class FreeMemory:
         self._subsets: dict[tuple[int, ...], tuple[Site, ...]] = {}
 
     def sites_for(self, placement: Placement, demand: Demand) -> tuple[Site, ...] | str:
-        """Or, where there is none, what is short. Equal sets are one tuple, by which spans are grouped."""
+        """The sites with enough memory, or else a reason to skip. Equal sets of sites are the same tuple object."""
         if all(needed <= self._least_free(placement, aperture) for aperture, needed in demand.items()):
             return placement.sites
         short = [[a for a, needed in demand.items() if needed > self._free(site, a)] for site in placement.sites]

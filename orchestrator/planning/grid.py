@@ -7,7 +7,6 @@ from math import prod
 
 from orchestrator.model.base import Scalar
 from orchestrator.model.errors import InputError
-from orchestrator.model.expressions import Evaluator
 from orchestrator.model.sizes import parse_sizes
 from orchestrator.model.sweep import MOST_POINTS, Grid, Sweep
 from orchestrator.model.topology import parse_topology
@@ -48,9 +47,9 @@ def settings_of(sweep: Sweep, name: str) -> Iterator[tuple[Setting, tuple[Scalar
             setting["aperture"] = "peer" if topology_of(setting["topology"]).is_pair else "device"
         for key, parameter in workload.parameters.items():
             if parameter.default_from and key not in sweep.grid.axes:
-                evaluator = Evaluator(setting)
-                is_whole = type(parameter.default) is int
-                setting[key] = (evaluator.count if is_whole else evaluator.value)(parameter.default_from)
+                setting[key] = parameter.default_for(setting)
+        if (auto := workload.auto_parameter(setting["cache_control"])) and auto not in sweep.grid.axes:
+            del setting[auto]
         if "footprint" in setting:
             yield setting, (setting.pop("footprint"),)
         else:

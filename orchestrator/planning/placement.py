@@ -3,10 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
+from operator import itemgetter
 
 from orchestrator.model.errors import InputError, suggest
 from orchestrator.model.hardware import SELF_LINK, Gpu, Link, Node, Site, site_label
-from orchestrator.model.topology import FLOATING_WORDS, Topology
+from orchestrator.model.topology import FLOATING_WORDS, ONE_OF_EACH_KIND, Topology
 
 _PCIE_NEAREST_FIRST = ("PIX", "PXB", "PHB", "NODE", "SYS")
 _LEAST_COMPUTE_CAPABILITY = 75
@@ -22,21 +24,42 @@ class Placement:
     impossible: str | None = None
 
 
-def placements(topology: Topology, needs_peer: bool, host_numa: str | None, nodes: Sequence[Node]) -> list[Placement]:
+@dataclass(frozen=True)
+class GpuStates:
+    """What decides between like GPUs, as sets of UUIDs."""
+
+    kept: frozenset[str] = frozenset()  # This sweep has launched on them so far.
+    taken: frozenset[str] = frozenset()  # Another sweep has them.
+    gone: frozenset[str] = frozenset()
+
+    def drawbacks(self, site: Site, keeps_to_one: bool) -> tuple[bool, ...]:
+        """The worst first. Waiting for the GPU of the earlier points is better than changing GPU."""
+        of_each = [(gpu.uuid in self.taken, gpu.busy) for gpu in site.gpus.values()]
+        is_gone = not self.gone.isdisjoint(site.uuids)
+        if keeps_to_one:  # The accessor decides, so that it is the same whatever the aperture.
+            return is_gone, site.gpu.uuid not in self.kept, *chain(*of_each)
+        return is_gone, *map(any, zip(*of_each, strict=True))
+
+
+def placements(
+    topology: Topology, needs_peer: bool, host_numa: str | None, nodes: Sequence[Node], states: GpuStates
+) -> list[Placement]:
     is_floating = topology.label in FLOATING_WORDS
     groups: dict[str, list[tuple[Site, str | None]]] = defaultdict(list)
     for node in nodes:
         for gpu, link in _candidates(topology, node, needs_peer):
             peer = next(each for each in node.gpus if each.index == link.owner) if link and needs_peer else None
             numa_node = node.numa_node_for(gpu, host_numa) if host_numa else None
-            site = Site(node=node.name, gpu=gpu, peer=peer, link=link if peer else None, host_numa_node=numa_node)
-            names = [each.model if is_floating else each.uuid for each in (gpu, peer) if each]
+            gpus = {"accessor": gpu} | ({"owner": peer} if peer else {})
+            site = Site(node=node.name, gpus=gpus, link=link if peer else None, host_numa_node=numa_node)
+            names = [each.model if is_floating else each.uuid for each in gpus.values()]
             if topology.label in ("nvlink", "pcie") and site.link:
                 names.append(site.link.kind)
             groups["|".join(names)].append((site, _obstacle(site, node, needs_peer, host_numa)))
     if not groups:
         return [Placement("nowhere", (), _why_nowhere(topology, nodes))]
-    return [_best_of(key, candidates) for key, candidates in groups.items()]
+    keeps_to_one = topology.label in ONE_OF_EACH_KIND
+    return [_best_of(key, candidates, states, keeps_to_one) for key, candidates in groups.items()]
 
 
 def _candidates(topology: Topology, node: Node, needs_peer: bool) -> Iterator[tuple[Gpu, Link | None]]:
@@ -65,7 +88,7 @@ def _distance(link: Link) -> tuple[bool, int, int]:
 
 
 def _obstacle(site: Site, node: Node, needs_peer: bool, host_numa: str | None) -> str | None:
-    if any(gpu.compute_capability < _LEAST_COMPUTE_CAPABILITY for gpu in (site.gpu, site.peer) if gpu):
+    if any(gpu.compute_capability < _LEAST_COMPUTE_CAPABILITY for gpu in site.gpus.values()):
         return "CUDA 13 needs a Turing GPU or later"
     if needs_peer and not site.link:
         return "a MIG instance has no peer access" if site.gpu.mig else _ONE_GPU
@@ -78,11 +101,14 @@ def _obstacle(site: Site, node: Node, needs_peer: bool, host_numa: str | None) -
     return None
 
 
-def _best_of(key: str, candidates: list[tuple[Site, str | None]]) -> Placement:
-    possible = [site for site, obstacle in candidates if not obstacle]
-    if not possible:
-        return Placement(key, (candidates[0][0],), candidates[0][1])
-    idle = [site for site in possible if not (site.gpu.busy or (site.peer and site.peer.busy))] or possible
+def _best_of(key: str, candidates: list[tuple[Site, str | None]], states: GpuStates, keeps_to_one: bool) -> Placement:
+    ranked = [
+        ((bool(obstacle), *states.drawbacks(site, keeps_to_one)), site, obstacle) for site, obstacle in candidates
+    ]
+    best, first, obstacle = min(ranked, key=itemgetter(0))
+    if obstacle or keeps_to_one:
+        return Placement(key, (first,), obstacle)
+    idle = [site for rank, site, _ in ranked if rank == best]
     # Pairs stand in for each other only over the same kind of link.
     nearest = min((site.link for site in idle if site.link), key=_distance, default=None)
     return Placement(key, tuple(site for site in idle if not (site.link and nearest) or site.link.kind == nearest.kind))

@@ -3,14 +3,15 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import get_args
 
-from orchestrator.model.base import Scalar, digest
+from orchestrator.model.base import Aperture, Scalar, digest
 from orchestrator.model.errors import InputError
 from orchestrator.model.hardware import Node, Site
 from orchestrator.model.sweep import Sweep
 from orchestrator.model.work import Curve, Point
-from orchestrator.model.workload import KernelWorkload, Workload
-from orchestrator.planning.free_memory import Demand, FreeMemory, demand_of, names_in_demand
+from orchestrator.model.workload import Demand, Workload
+from orchestrator.planning.free_memory import FreeMemory, demand_of
 from orchestrator.planning.grid import (
     Setting,
     count_points,
@@ -20,7 +21,7 @@ from orchestrator.planning.grid import (
     settings_of,
     topology_of,
 )
-from orchestrator.planning.placement import Placement, placements
+from orchestrator.planning.placement import GpuStates, Placement, placements
 
 Unavailable = Callable[[Point], str | None]
 
@@ -55,16 +56,18 @@ class Plan:
         return sum(len(span.footprints) for span in self.spans)
 
 
-def make_plan(sweep: Sweep, nodes: Sequence[Node], unavailable: Unavailable | None = None) -> Plan:
+def make_plan(
+    sweep: Sweep, nodes: Sequence[Node], unavailable: Unavailable | None = None, states: GpuStates | None = None
+) -> Plan:
     refuse_past_limit(count_points(sweep))
-    return _Planner(sweep, nodes, unavailable).plan()
+    return _Planner(sweep, nodes, unavailable, states or GpuStates()).plan()
 
 
 class _Planner:
-    def __init__(self, sweep: Sweep, nodes: Sequence[Node], unavailable: Unavailable | None) -> None:
-        self._sweep, self._nodes, self._unavailable = sweep, nodes, unavailable
+    def __init__(self, sweep: Sweep, nodes: Sequence[Node], unavailable: Unavailable | None, states: GpuStates) -> None:
+        self._sweep, self._nodes, self._unavailable, self._states = sweep, nodes, unavailable, states
         self._free_memory = FreeMemory(nodes)
-        self._deciding = {name: names_in_demand(workload) for name, workload in sweep.workloads.items()}
+        self._deciding = {name: workload.names_in_demand() for name, workload in sweep.workloads.items()}
         self._placements: dict[tuple[Scalar, bool, Scalar | None], list[Placement]] = {}
         self._demands: dict[tuple[object, ...], Demand | str] = {}
         self._verdicts: dict[tuple[object, ...], tuple[Site, ...] | str] = {}
@@ -97,18 +100,19 @@ class _Planner:
 
     def _place(self, workload: Workload, setting: Setting) -> list[Placement]:
         topology = topology_of(setting["topology"])
-        if isinstance(workload, KernelWorkload):
-            apertures = set(workload.apertures(setting).values())
-            if unknown := apertures - {"device", "sysmem", "peer"}:
-                raise InputError(f"{setting['workload']}: '{unknown.pop()}' is not an aperture (device, sysmem, peer).")
-        else:
-            apertures = {str(setting.get("aperture", "peer" if topology.is_pair else "device"))}
+        apertures = workload.apertures(setting)
+        for unknown in apertures - set(get_args(Aperture)):
+            raise InputError(
+                f"{setting['workload']}: '{unknown}' is not an aperture ({', '.join(get_args(Aperture))})."
+            )
         if "sysmem" not in apertures:
             del setting["host_numa"]
         host_numa = setting.get("host_numa")
         key = (topology.label, "peer" in apertures, host_numa)
         if key not in self._placements:
-            self._placements[key] = placements(topology, key[1], str(host_numa) if host_numa else None, self._nodes)
+            self._placements[key] = placements(
+                topology, key[1], str(host_numa) if host_numa else None, self._nodes, self._states
+            )
         return self._placements[key]
 
     def _footprints(
@@ -157,13 +161,13 @@ class _Planner:
 
 def _curve(setting: Setting, workload: Workload, placement: Placement) -> Curve:
     common = {axis: setting.get(axis) for axis in Curve.model_fields if axis not in ("id", "params")}
-    params = {name: setting[name] for name in workload.parameters}
+    params = {name: setting[name] for name in workload.parameters if name in setting}
     return Curve.model_validate(common | {"id": digest(common, params, placement.key), "params": params})
 
 
 def _unfit_parameter(curve: Curve, workload: Workload) -> str | None:
     """An axis may be shared by workloads that take different values."""
-    if curve.profiler == "cupti" and not isinstance(workload, KernelWorkload):
+    if curve.profiler == "cupti" and workload.IS_PROGRAM:
         return "CUPTI counts inside the worker, so a program needs profiler=ncu"
     for name, value in curve.params.items():
         if not workload.parameters[name].admits(value):

@@ -1,23 +1,20 @@
 """Hands out batches so that GPUs stay busy and no two batches disturb each other."""
 
 from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, field, replace
 
 from orchestrator.model.hardware import Site
 from orchestrator.model.sweep import Sweep
-from orchestrator.model.work import Point
-from orchestrator.model.workload import CommandWorkload
-from orchestrator.planning.estimate import seconds_for, uses_ncu
+from orchestrator.model.work import Point, point_id
 from orchestrator.planning.planner import Span
 
 # A curve this short stays on one GPU, so that it shows no step between two of them.
 _WHOLE_CURVE_POINTS = 64
 _CHUNK_POINTS = 32
-# CUPTI's start costs as much as 60 points in each batch.
-_MOST_BATCH_POINTS = 1024
-# A batch is what an interruption loses. ncu's start-up wants longer ones.
-_BATCH_S, _NCU_BATCH_S = 2.5, 60.0
+MOST_BATCH_POINTS = 1024
+# A worker runs as many of a batch's points as it has time for, and is next offered this many times as many.
+_GROWTH = 4
 
 
 @dataclass
@@ -25,7 +22,7 @@ class _Queue:
     """Chunks that the same sites may run, and that may share a batch."""
 
     lanes: int  # How many GPUs draw from it.
-    batch_s: float
+    offer: int = MOST_BATCH_POINTS
     chunks: deque[tuple[Span, int, int]] = field(default_factory=deque)
     points: int = 0
 
@@ -66,34 +63,34 @@ class Scheduler:
         return sum(queue.points for queue in self._queues.values())
 
     def take(self, node: str) -> Iterator[Batch]:
-        """Every batch that can start on a node now. Each holds its resources until `finish` or `give_back`."""
+        """Every batch that can start on a node now. Each holds its resources until `finish`."""
         for slot in self._slots[node]:
             if slot.queue.chunks and self._held.isdisjoint(slot.holds):
                 self._held |= slot.holds
                 yield Batch(slot.site, slot.holds, slot.queue, tuple(self._draw(slot.queue)))
 
-    def finish(self, batch: Batch) -> None:
+    def finish(self, batch: Batch, done: Collection[str]) -> bool:
+        """The points whose ids are not in `done` wait again. Says whether that gives idle GPUs something to do."""
         self._held -= batch.holds
-
-    def give_back(self, batch: Batch) -> None:
-        self.finish(batch)
-        batch.queue.chunks.extendleft(reversed(batch.chunks))
-        batch.queue.points += sum(stop - start for _, start, stop in batch.chunks)
+        queue, was_empty = batch.queue, not batch.queue.chunks
+        for span, start, stop in reversed(batch.chunks):
+            if left := [size for size in span.footprints[start:stop] if point_id(span.curve.id, size) not in done]:
+                queue.chunks.appendleft((replace(span, footprints=left), 0, len(left)))
+                queue.points += len(left)
+        if done:
+            queue.offer = min(max(_GROWTH * len(done), _CHUNK_POINTS), MOST_BATCH_POINTS)
+        return was_empty and bool(queue.chunks)
 
     def retire(self, node: str, gpu_uuid: str | None = None) -> None:
         """Gives no more work to a node, or to one of its GPUs."""
-        self._slots[node] = [
-            slot
-            for slot in self._slots[node]
-            if gpu_uuid and gpu_uuid not in (slot.site.gpu.uuid, slot.site.peer and slot.site.peer.uuid)
-        ]
+        self._slots[node] = [slot for slot in self._slots[node] if gpu_uuid and gpu_uuid not in slot.site.uuids]
 
     def _add(self, span: Span) -> None:
-        is_program = isinstance(self._sweep.workloads[span.curve.workload], CommandWorkload)
+        is_program = self._sweep.workloads[span.curve.workload].IS_PROGRAM
         key = (id(span.sites), span.uses_host_memory, span.curve.profiler, is_program)
         if key not in self._queues:
             lanes = len({site.gpu.uuid for site in span.sites})
-            self._queues[key] = _Queue(lanes, _NCU_BATCH_S if uses_ncu(span.curve) and not is_program else _BATCH_S)
+            self._queues[key] = _Queue(lanes)
             for site in span.sites:
                 self._slots[site.node].append(Batch(site, site.holds(span.uses_host_memory), self._queues[key]))
         queue, count = self._queues[key], len(span.footprints)
@@ -102,14 +99,13 @@ class Scheduler:
         queue.points += count
 
     def _draw(self, queue: _Queue) -> Iterator[tuple[Span, int, int]]:
-        most = _MOST_BATCH_POINTS
+        most = queue.offer
         if queue.lanes > 1:
             # Batches shrink towards the end, so that all GPUs finish together.
             most = min(most, queue.points // (2 * queue.lanes))
-        points, seconds = 0, 0.0
-        while queue.chunks and (not points or (points < most and seconds < queue.batch_s)):
-            span, start, stop = chunk = queue.chunks.popleft()
+        points = 0
+        while queue.chunks and (not points or points < most):
+            _, start, stop = chunk = queue.chunks.popleft()
             queue.points -= stop - start
             points += stop - start
-            seconds += seconds_for(self._sweep, span.curve, span.footprints[start:stop])
             yield chunk

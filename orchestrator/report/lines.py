@@ -9,8 +9,8 @@ import pandas as pd
 from orchestrator import experiments
 from orchestrator.analysis.selection import as_dicts
 from orchestrator.model.hardware import site_label
+from orchestrator.model.journal import StoredSweep
 from orchestrator.model.record import Record
-from orchestrator.model.sweep import Sweep
 from orchestrator.model.work import curve_label, placed_label
 
 LINE = "#line"  # No parameter or counter can have this name.
@@ -56,7 +56,7 @@ def evenly(count: int, most: int) -> list[int]:
     return [round(index) for index in np.linspace(0, count - 1, min(count, most))]
 
 
-def varied_axes(sweep: Sweep) -> list[str]:
+def varied_axes(sweep: StoredSweep) -> list[str]:
     return [axis for axis, values in sweep.grid.axes.items() if len(values) > 1 and axis != "footprint"]
 
 
@@ -66,8 +66,14 @@ def lines_of(record: Record) -> Lines:
     axes = [axis for axis in varied_axes(record.sweep) if axis != x]
     rows = rows.sort_values(list(dict.fromkeys(["workload", *axes, *PLACE_COLUMNS, "launch"])), kind="stable")
     names = rows["curve"].map(_curve_names(record.sweep, rows, axes))
+    # Under `any`, a line is one GPU's, so that a step between two GPUs is not taken for the curve's.
+    is_shared = (rows["topology"] == "any") & (rows["gpu_uuid"].nunique() > 1)
+    places: pd.Series[str] | str = ""
+    if is_shared.any():
+        places = (" " + rows["node"] + ":gpu" + rows["gpu"].astype(str)).where(is_shared, "")
+    names = names + places if len(rows) else names
     # Along a parameter, a line joins curves that differ in nothing else.
-    curves = pd.factorize(rows["curve"] if x in (None, "footprint") else names)[0]
+    curves = pd.factorize(rows["curve"] + places if x in (None, "footprint") else names)[0]
     kernels, distinct = pd.factorize(rows["kernel"], use_na_sentinel=False)
     line = pd.factorize(curves * len(distinct) + kernels)[0]
     firsts = np.unique(line, return_index=True)[1]
@@ -79,7 +85,7 @@ def lines_of(record: Record) -> Lines:
     return Lines(x, rows.assign(**{LINE: line}).sort_values([LINE, x or LINE], kind="stable"), labels)
 
 
-def axis_label(sweep: Sweep, row: dict[str, object]) -> str:
+def axis_label(sweep: StoredSweep, row: dict[str, object]) -> str:
     """A row's workload, and its value on each axis that the sweep varies."""
     return curve_label(sweep, {name: value for name, value in row.items() if value is not None})
 
@@ -103,7 +109,7 @@ def shortened(text: str, width: int) -> str:
     return text if len(text) <= width else f"{text[:head]}..{text[len(text) - (width - 2 - head) :]}"
 
 
-def _x_axis(sweep: Sweep, rows: pd.DataFrame) -> str | None:
+def _x_axis(sweep: StoredSweep, rows: pd.DataFrame) -> str | None:
     for axis in (*(experiments.named(question).X_AXIS for question in sweep.questions), "footprint"):
         if axis in rows and rows[axis].nunique() > 1:
             return axis
@@ -111,7 +117,7 @@ def _x_axis(sweep: Sweep, rows: pd.DataFrame) -> str | None:
     return max((axis for axis in counts if counts[axis] > 1), key=counts.__getitem__, default=None)
 
 
-def _curve_names(sweep: Sweep, rows: pd.DataFrame, axes: list[str]) -> dict[object, str]:
+def _curve_names(sweep: StoredSweep, rows: pd.DataFrame, axes: list[str]) -> dict[object, str]:
     firsts = rows.drop_duplicates("curve")
     names_models = firsts["gpu_model"].nunique() > 1
     settings = records_of(firsts, ["workload", *axes])

@@ -2,9 +2,10 @@
 
 from orchestrator.analysis.levels import cache_levels
 from orchestrator.model.record import Record
+from orchestrator.model.sizes import format_size_range
 from orchestrator.report.tables import Levels
 
-Marks = list[tuple[str, int]]
+Marks = list[tuple[str, int, int]]  # A label, and the least and the most that the size can be.
 
 
 def levels_to_show(record: Record) -> Levels:
@@ -16,6 +17,12 @@ def levels_to_show(record: Record) -> Levels:
 
 def marks_by_model(record: Record, levels: Levels) -> dict[str, Marks]:
     """The levels that the curves show, or else the size of L2 that the driver gives."""
-    declared = {gpu.model: [("L2 size", gpu.l2_bytes)] for node in record.nodes for gpu in node.gpus}
-    found = {model: [(each.name, each.end_bytes) for each in some if each.end_bytes] for model, some in levels.items()}
+    declared = {gpu.model: [_mark("L2 size", gpu.l2_bytes, gpu.l2_bytes)] for node in record.nodes for gpu in node.gpus}
+    found = {
+        model: [_mark(each.name, *each.end_range) for each in some if each.end_range] for model, some in levels.items()
+    }
     return declared | {model: marks for model, marks in found.items() if marks}
+
+
+def _mark(name: str, low: int, high: int) -> tuple[str, int, int]:
+    return f"{name}: {format_size_range(low, high)}", low, high

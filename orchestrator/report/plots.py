@@ -28,7 +28,7 @@ class _Panel:
     x_title: str = ""
     x_ticks: list[tuple[float, str]] = field(default_factory=list)
     y_ticks: list[tuple[float, str]] = field(default_factory=list)
-    marks: list[tuple[float, str]] = field(default_factory=list)
+    marks: list[tuple[float, float, str]] = field(default_factory=list)  # Left, right, label.
     lines: list[tuple[str, str, str, bool]] = field(default_factory=list)  # Label, colour, points, whether dotted.
     bars: list[tuple[str, float, str]] = field(default_factory=list)  # Label, length, value.
 
@@ -67,9 +67,10 @@ def _add_lines(panel: _Panel, lines: Lines, x: str, quantity: Quantity, marks: M
     panel.x_ticks = [(float(across.share(tick)) * _WIDTH, format_x(x, tick)) for tick in across.ticks]
     panel.y_ticks = [(float(1 - up.share(tick)) * _HEIGHT, format_number(tick)) for tick in up.ticks]
     models = lines.rows["gpu_model"].unique()
-    for name, size in marks.get(models[0], ()) if x == "footprint" and len(models) == 1 else ():
-        if across.low <= size <= across.high:
-            panel.marks.append((float(across.share(size)) * _WIDTH, f"{name}: {format_x(x, size)}"))
+    for label, low, high in marks.get(models[0], ()) if x == "footprint" and len(models) == 1 else ():
+        if across.low <= low <= across.high:
+            left, right = (float(across.share(size)) * _WIDTH for size in (low, min(high, across.high)))
+            panel.marks.append((left, right, label))
     for colour, (label, rows) in zip(COLOURS, lines.each(), strict=False):
         xs = across.share(rows[x].to_numpy(float)) * _WIDTH
         ys = (1 - up.share(rows[quantity.column].to_numpy(float))) * _HEIGHT

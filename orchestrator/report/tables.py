@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from orchestrator.analysis.levels import CacheLevel
-from orchestrator.model.sizes import format_size
+from orchestrator.model.sizes import format_size_range
 from orchestrator.report.lines import LINE, Lines, evenly
 from orchestrator.report.quantities import BANDWIDTH, LATENCY, LATENCY_NS, MISSING, format_x, headlines, speeds
 
@@ -46,7 +46,7 @@ def level_tables(levels: Levels) -> list[TextTable]:
 def _level_row(level: CacheLevel) -> list[str]:
     return [
         level.name,
-        format_size(level.end_bytes) if level.end_bytes else MISSING,
+        format_size_range(*level.end_range) if level.end_range else MISSING,
         LATENCY.written(level.latency_cycles),
         LATENCY_NS.written(level.latency_ns),
         BANDWIDTH.written(level.bandwidth_gbps),

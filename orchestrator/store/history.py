@@ -7,6 +7,7 @@ from orchestrator.model.errors import InputError
 from orchestrator.model.hardware import Node
 from orchestrator.model.journal import Entry, Line, Start
 from orchestrator.model.outcome import Status
+from orchestrator.model.topology import ONE_OF_EACH_KIND
 from orchestrator.store.folder import SweepFolder
 from orchestrator.store.journal import read_journal
 
@@ -17,6 +18,8 @@ class History:
     statuses: dict[str, Status] = field(default_factory=dict)  # By point id.
     remaining: int | None = None
     size: int = 0
+    kept_gpus: set[str] = field(default_factory=set)  # Those of the topologies that keep to one.
+    methods: set[str] = field(default_factory=set)  # How its points were timed.
 
     @classmethod
     def of(cls, folder: SweepFolder) -> "History":
@@ -36,8 +39,12 @@ class History:
             self.statuses = {point: status for point, status in self.statuses.items() if status != "skipped"}
         elif isinstance(line, Entry):
             self.statuses.update((outcome.point, outcome.status) for outcome in line.outcomes)
+            self.methods.update(outcome.timing.timed for outcome in line.outcomes if outcome.timing)
+            has_run = any(outcome.status != "skipped" for outcome in line.outcomes)
+            if line.site and has_run and any(curve.topology in ONE_OF_EACH_KIND for curve in line.curves):
+                self.kept_gpus.add(line.site.gpu.uuid)
         else:
-            self.remaining = line.owed
+            self.remaining = line.remaining
 
     @property
     def start(self) -> Start:
@@ -45,11 +52,8 @@ class History:
         latest = self.starts[-1]
         by_size = sorted((node for start in self.starts for node in start.nodes), key=lambda node: len(node.gpus))
         nodes = {(node.name, node.gpus[0].model): node for node in by_size}
-        merged = {
-            key: {name: value for start in self.starts for name, value in getattr(start.sweep, key).items()}
-            for key in ("workloads", "workload_axes")
-        }
-        sweep = latest.sweep.model_copy(update=merged)
+        workloads = {name: each for start in self.starts for name, each in start.sweep.workloads.items()}
+        sweep = latest.sweep.model_copy(update={"workloads": workloads})
         return latest.model_copy(update={"sweep": sweep, "nodes": tuple(nodes.values()), "at_ms": self.starts[0].at_ms})
 
     def nodes_ever(self) -> list[Node]:

@@ -11,7 +11,10 @@ from pydantic import Field, TypeAdapter, ValidationError
 
 from orchestrator.model.errors import InputError
 from orchestrator.model.journal import FORMAT_VERSION, Line, Start
+from orchestrator.store.migrations import migrated
 from orchestrator.store.secrets import redacted
+
+_CURRENT = b'{"format":%d,' % FORMAT_VERSION
 
 
 @cache
@@ -27,13 +30,20 @@ def read_journal(path: Path, offset: int = 0) -> Iterator[tuple[Line, int]]:
             if not raw.endswith(b"\n"):
                 return
             try:
-                if b'"format"' in raw[:40] and (version := json.loads(raw)["format"]) > FORMAT_VERSION:
-                    raise InputError(f"{path} has format {version}, from a newer cachesweep. Upgrade to open it.")
-                line = _lines().validate_json(raw)
-            except (ValidationError, ValueError, KeyError, TypeError):
+                line = _parsed(raw, path)
+            except (ValidationError, ValueError, KeyError, TypeError, AttributeError):
                 raise InputError(f"{path} is damaged at byte {offset}. The lines before that are whole.") from None
             offset += len(raw)
             yield line, offset
+
+
+def _parsed(raw: bytes, path: Path) -> Line:
+    if raw.startswith(_CURRENT):
+        return _lines().validate_json(raw)
+    line = json.loads(raw)
+    if (version := line.get("format", 1)) > FORMAT_VERSION:
+        raise InputError(f"{path} has format {version}, from a newer cachesweep. Upgrade to open it.")
+    return _lines().validate_python(migrated(line))
 
 
 class JournalWriter:
@@ -45,8 +55,8 @@ class JournalWriter:
     def append(self, line: Line) -> Line:
         """Returns the line as stored. All of it is on disk afterwards, or none."""
         if isinstance(line, Start):
-            secret = line.sweep.tracking.uri
-            tracking = line.sweep.tracking.model_copy(update={"uri": secret and redacted(secret)})
+            secret = line.sweep.tracking["uri"]
+            tracking = line.sweep.tracking | {"uri": secret and redacted(secret)}
             overrides = tuple(map(redacted, line.sweep.overrides))
             line = line.model_copy(
                 update={"sweep": line.sweep.model_copy(update={"tracking": tracking, "overrides": overrides})}

@@ -25,7 +25,7 @@ def table_from_journal(folder: SweepFolder, start: Start) -> ResultsTable:
 
 
 def write_results(folder: SweepFolder, history: History, table: pa.Table) -> Record:
-    about = {"version": __version__, "journal_bytes": history.size, "owed": history.remaining}
+    about = {"version": __version__, "journal_bytes": history.size, "remaining": history.remaining}
     metadata = json.dumps(about | {"start": history.start.model_dump(mode="json")})
     sink = pa.BufferOutputStream()
     pq.write_table(table.replace_schema_metadata({_KEY: metadata}), sink, compression="zstd")
@@ -40,7 +40,7 @@ def read_record(folder: SweepFolder, refresh: bool = False) -> Record:
             table = pq.ParquetFile(file).read()
         about = json.loads(table.schema.metadata[_KEY])
         if (about["version"], about["journal_bytes"]) == (__version__, folder.journal.stat().st_size):
-            return _record(Start.model_validate(about["start"]), about["owed"], table)
+            return _record(Start.model_validate(about["start"]), about["remaining"], table)
     except (OSError, ValueError, KeyError, TypeError):
         pass
     history = History.of(folder)

@@ -7,9 +7,8 @@ import pyarrow.compute as pc
 
 from orchestrator.analysis.rows import rows_of
 from orchestrator.model.counters import spellings
-from orchestrator.model.journal import Entry, Line, Start
+from orchestrator.model.journal import Entry, Line, Start, StoredSweep
 from orchestrator.model.rows import AXIS_COLUMNS, FIXED_COLUMNS, Row
-from orchestrator.model.sweep import Sweep
 
 _TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
 _ROWS_A_CHUNK = 2000
@@ -56,11 +55,11 @@ def _array(rows: Sequence[Row], name: str, kind: type) -> pa.Array:
     return pa.array(values, _TYPES[kind])
 
 
-def _declared_columns(sweep: Sweep) -> dict[str, type]:
+def _declared_columns(sweep: StoredSweep) -> dict[str, type]:
     kinds: dict[str, set[type]] = {}
     for workload in sweep.workloads.values():
-        for name, parameter in workload.parameters.items():
-            values = (parameter.default, *(parameter.values or ()), *sweep.grid.axes.get(name, ()))
+        for name, own in workload.parameters.items():
+            values = (*own, *sweep.grid.axes.get(name, ()))
             # As text where a 64-bit mask would not fit a signed column.
             kinds.setdefault(name, set()).update(str if type(v) is int and abs(v) >= 2**63 else type(v) for v in values)
     parameters = {name: _common_type(each) for name, each in kinds.items()}

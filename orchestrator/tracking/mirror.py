@@ -33,7 +33,8 @@ class Mirror:
         self.experiment_id = experiment_id(self._client, uri, experiment)
         self._history = History()
         # The journal may already hold later starts, whose workloads and nodes count from the first.
-        self._start = start = History.of(folder).start
+        whole = History.of(folder)
+        self._start = start = whole.start
         self._has_several_models = len({gpu.model for node in start.nodes for gpu in node.gpus}) > 1
         self._tallies: dict[str, Tally] = defaultdict(Tally)
         self._metrics: set[str] = set()
@@ -43,7 +44,7 @@ class Mirror:
             self._runs = self._stored_runs()
             self._parent = self._runs.pop(PARENT_KEY, StoredRun())
             self.run_id = self._parent.id or self._parents.create(start.id, start.at_ms, self._identity(PARENT_KEY))
-            self._parents.log(self.run_id, contents.sweep_params(start), contents.sweep_tags(start))
+            self._parents.log(self.run_id, contents.sweep_params(whole.starts[0]), contents.sweep_tags(start))
 
     @property
     def link(self) -> str:

@@ -8,10 +8,9 @@ from functools import cache
 
 from orchestrator.analysis.rates import derived_rates
 from orchestrator.model.commands import command_for_sweep
-from orchestrator.model.counters import lookup
-from orchestrator.model.journal import Start
+from orchestrator.model.counters import lookup, over_kernels
+from orchestrator.model.journal import Start, StoredSweep
 from orchestrator.model.rows import Row
-from orchestrator.model.sweep import Sweep
 from orchestrator.model.work import Curve
 from orchestrator.tracking.client import metric_name
 
@@ -55,8 +54,8 @@ class Tally:
 def sweep_params(start: Start) -> dict[str, str]:
     """Params cannot change, so those that a resume may widen are tags."""
     sweep = start.sweep
-    timing = {f"timing.{name}": str(value) for name, value in sweep.timing}
-    return timing | {"counters": ",".join(sweep.counters), "clock_control": sweep.profiler.clock_control}
+    timing = {f"timing.{name}": str(value) for name, value in sweep.timing.items()}
+    return timing | {"counters": ",".join(sweep.counters), "clock_control": sweep.profiler["clock_control"]}
 
 
 def sweep_tags(start: Start) -> dict[str, str]:
@@ -85,7 +84,7 @@ def curve_params(curve: Curve, row: Row) -> dict[str, str]:
     return {name: str(value) for name, value in (curve.axes() | fixed).items() if value is not None}
 
 
-def point_metrics(sweep: Sweep, rows: Sequence[Row]) -> tuple[int, dict[str, float]]:
+def point_metrics(sweep: StoredSweep, rows: Sequence[Row]) -> tuple[int, dict[str, float]]:
     """A point's step and its metrics under short names. A program's kernels are added up."""
     row = rows[0] if len(rows) == 1 else _added_up(rows)
     values = {name: row.get(name) for name in _HEADLINES} | derived_rates(row)
@@ -105,9 +104,8 @@ def _counter_metric(label: str) -> str:
 
 
 def _added_up(rows: Sequence[Row]) -> Row:
-    total: Row = {}
-    for name in rows[0]:
-        numbers = [value for row in rows if isinstance(value := row.get(name), int | float)]
-        if (name == "time_ns" or name.endswith(".sum")) and len(numbers) == len(rows):
-            total[name] = sum(numbers)
-    return total
+    names = [name for name in rows[0] if name.endswith(".sum")]
+    times = [row.get("time_ns") for row in rows]
+    return over_kernels([{name: row[name] for name in names} for row in rows]) | {
+        "time_ns": sum(filter(None, times)) if all(times) else None
+    }

@@ -2,10 +2,11 @@
 
 The process reads lines on standard input: its order as JSON, then an empty line whenever the
 journal has grown. When the input closes, for whatever reason, it finishes the delivery and prints
-its upload.
+where the sweep went.
 """
 
 import contextlib
+import gc
 import json
 import os
 import select
@@ -27,6 +28,8 @@ _LAST_TRIES = 2
 
 @dataclass(frozen=True)
 class Upload:
+    """Where a sweep is in MLflow, or why it is not there."""
+
     uri: str
     link: str | None = None
     experiment_id: str | None = None
@@ -39,8 +42,10 @@ class Upload:
 
 
 class Uploader:
-    def __init__(self, uri: str) -> None:
-        self._uri, self._is_following = uri, False
+    """Start it early: importing MLflow takes as long as a small sweep does."""
+
+    def __init__(self) -> None:
+        self._uri, self._is_following = "", False
         # In its own session, so that it outlives a Ctrl-C and closes the runs.
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", __name__],
@@ -53,7 +58,8 @@ class Uploader:
         assert self._process.stdin and self._process.stdout
         self._input, self._output = self._process.stdin, self._process.stdout
 
-    def follow(self, folder: SweepFolder, experiment: str) -> None:
+    def follow(self, folder: SweepFolder, uri: str, experiment: str) -> None:
+        self._uri = uri
         self._send(json.dumps({"uri": self._uri, "experiment": experiment, "folder": str(folder.path)}))
         os.set_blocking(self._input.fileno(), False)
         self._is_following = True
@@ -83,8 +89,8 @@ class Uploader:
             return Upload(**json.loads(answer[-1]))
         return Upload(redacted(self._uri), error="The process that writes to MLflow ended early.")
 
-    def leave(self) -> None:
-        """After an error. A uploader that has a sweep goes on alone, and closes its runs."""
+    def close(self) -> None:
+        """One that has a sweep goes on alone, and closes its runs."""
         self.release()
         if not self._is_following:
             with self._process:
@@ -118,6 +124,7 @@ def cause_of(error: BaseException) -> str:
 
 
 def _main() -> None:
+    gc.set_threshold(100_000)  # Importing MLflow makes many objects and little garbage.
     import_mlflow()
     with open(0, "rb", buffering=0, closefd=False) as orders:
         order = json.loads(orders.readline() or "null")

@@ -16,7 +16,7 @@ class PlaybackBackend:
     def describe(self, settings: ProfilerSettings) -> Node:
         return self._recording.node
 
-    def prepare(self, gpu: Gpu, counting: bool) -> None:
+    def prepare(self, job: Job) -> None:
         """There is nothing to warm up."""
 
     def run(self, job: Job, heartbeat: Heartbeat) -> BatchResult:

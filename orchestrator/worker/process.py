@@ -13,6 +13,7 @@ from typing import Any
 
 from orchestrator.model.errors import CachesweepError, InputError
 
+GPU_WORKER = "orchestrator.measure.backend"
 START_TIMEOUT_S = 180
 _OUTPUT_TAIL = 2000
 _EXIT_WAIT_S = 10

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 Reply = Literal["started", "returned", "refused", "poisoned"]
 # Names the point that is about to run, which a fault or a hang is then blamed on.
 Heartbeat = Callable[[str], None]
+# In place of a point's id, while the worker queues launches without waiting for those before.
+SOME_POINT = "some point"
 
 
 class PoisonedError(Exception):
@@ -27,7 +29,7 @@ class PoisonedError(Exception):
 class Backend(Protocol):
     def describe(self, settings: ProfilerSettings) -> Node: ...
 
-    def prepare(self, gpu: Gpu, counting: bool) -> None: ...
+    def prepare(self, job: Job) -> None: ...
 
     def run(self, job: Job, heartbeat: Heartbeat) -> BatchResult: ...
 

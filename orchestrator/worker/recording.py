@@ -50,7 +50,7 @@ class Recording:
             ),
         )
         if point.curve.profiler == "none":
-            timing_only: dict[str, Any] = {"profiler": "none", "counters": {}, "passes": None}
+            timing_only: dict[str, Any] = {"profiler": "none", "counters": {}, "collections": (), "passes": None}
             return Outcome.of(point, **take | timing_only)
         absent = [name for name in counters if name not in take["counters"]]
         warnings = (f"The recording does not have {', '.join(absent)}.",) if absent else ()
@@ -65,12 +65,13 @@ def _suits_auto(curve: Curve, take: dict[str, Any]) -> bool:
     return curve.profiler == "auto" and take["profiler"] in ("cupti", "ncu")
 
 
-def write_recording(path: Path, node: Node, measured: Iterable[tuple[Curve, Workload, Outcome]]) -> int:
+def write_recording(path: Path, node: Node, measured: Iterable[tuple[Curve, str, Outcome]]) -> int:
+    """`measured` gives each outcome with its curve and its workload's fingerprint."""
     takes: dict[str, dict[str, list[dict[str, Any]]]] = {}
     count = 0
-    for curve, workload, outcome in measured:
+    for curve, fingerprint, outcome in measured:
         take = outcome.model_dump(exclude={"curve", "footprint", "artifact"}, exclude_defaults=True)
-        alike = takes.setdefault(_curve_key(curve, workload.fingerprint()), {}).setdefault(str(outcome.footprint), [])
+        alike = takes.setdefault(_curve_key(curve, fingerprint), {}).setdefault(str(outcome.footprint), [])
         is_new = all(
             (each["profiler"], each["counters"].keys()) != (outcome.profiler, outcome.counters.keys()) for each in alike
         )

@@ -1,6 +1,7 @@
 """The worker's side of the protocol."""
 
 import contextlib
+import gc
 import os
 import select
 import signal
@@ -15,6 +16,7 @@ from orchestrator.worker.protocol import Backend, PoisonedError, Reply
 def serve(backend: Backend) -> NoReturn:
     requests_fd, replies_fd = (int(argument) for argument in sys.argv[1:3])
     _fork_watchdog(requests_fd, replies_fd)
+    gc.set_threshold(100_000)  # A batch makes many small objects and few cycles, and the GPU idles in each collection.
     requests, replies = Connection(requests_fd, writable=False), Connection(replies_fd, readable=False)
 
     def reply(kind: Reply, value: object) -> None:

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from orchestrator.model.errors import CachesweepError
-from orchestrator.model.hardware import Gpu
 from orchestrator.model.outcome import BatchResult, Outcome
 from orchestrator.model.work import Job
 from orchestrator.worker.process import Worker, WorkerLostError
+from orchestrator.worker.protocol import SOME_POINT
 
 # A worker can be killed from outside, so a death that names no cause is blamed on a point only the second time.
 _DEATHS_TO_BLAME = 2
@@ -27,31 +27,33 @@ class Supervisor:
         self._worker = self._worker or self._start()
         return self._worker
 
-    def prepare(self, gpu: Gpu, counting: bool) -> None:
+    def prepare(self, job: Job) -> None:
         """Only a head start: whatever goes wrong here shows again in the first job."""
         try:
-            self.worker.call("prepare", gpu, counting)
+            self.worker.call("prepare", job)
         except CachesweepError:
             self.close()
 
     def run(self, job: Job) -> BatchResult:
-        """Gives every point an outcome. Raises WorkerLostError where no worker can start on this GPU."""
-        failed: list[Outcome] = []
+        """Gives at least one point an outcome. Raises WorkerLostError where no worker can start on this GPU."""
         deaths: Counter[str | None] = Counter()
-        while job.points:
+        while True:
             try:
                 result: BatchResult = self.worker.call("run", job, patience_s=job.timing.timeout_s)
             except WorkerLostError as lost:
                 self.close()
+                if lost.point == SOME_POINT:
+                    job = replace(job, waits_for_each_point=True)
+                    continue
                 deaths[lost.point] += 1
                 if deaths[None] >= _DEATHS_WITH_NO_POINT:
                     raise
                 if lost.point and (lost.caused_by_point or deaths[lost.point] >= _DEATHS_TO_BLAME):
-                    failed += [Outcome.of(point, "failed", str(lost)) for point in job.points if point.id == lost.point]
-                    job = replace(job, points=tuple(point for point in job.points if point.id != lost.point))
+                    return BatchResult(
+                        [Outcome.of(each, "failed", str(lost)) for each in job.points if each.id == lost.point]
+                    )
             else:
-                return BatchResult(failed + result.outcomes, result.artifacts)
-        return BatchResult(failed)
+                return result
 
     def stop(self) -> None:
         """Unlike `close`, no new worker takes over a job that is running."""

@@ -31,7 +31,7 @@ def cluster_utilisation(scratch: Path) -> None:
     with loopback_cluster() as cluster:
         for number in range(4):
             cluster.add(f"node{number}", gpus=8, STANDIN_POINT_MS=50, STANDIN_LOG=log)
-        arguments = ["run", *cluster.overrides, "cluster.worker=standin", *grid(800, 25)]
+        arguments = ["run", *cluster.overrides, "cluster.worker=standin", "grid.topology=any", *grid(800, 25)]
         sweep = ours("4 nodes of 8 GPUs, 20,000 points of 50 ms", arguments, scratch, cluster.env).sweep
     batches = [json.loads(line) for file in log.iterdir() for line in file.read_text().splitlines()]
     last_result = json.loads((sweep / "journal.jsonl").read_text().splitlines()[-2])["at_ms"] / 1000
@@ -44,7 +44,7 @@ def cluster_utilisation(scratch: Path) -> None:
     declared = ["plan", "--json", "cluster=declared", f"cluster.topology={matrix}", "cluster.nodes=128"]
     ours("plan 128 nodes, all pairs, 100,352 points", [*declared, "grid.topology=all_pairs", *grid(1, 14)], scratch)
     ours("plan 128 nodes, each GPU, 100,352 points", [*declared, "grid.topology=each", *grid(7, 14)], scratch)
-    ours("plan 128 nodes, any GPU, 100,000 points", [*declared, *grid(4000, 25)], scratch)
+    ours("plan 128 nodes, any GPU, 100,000 points", [*declared, "grid.topology=any", *grid(4000, 25)], scratch)
 
 
 def every_command(scratch: Path) -> None:

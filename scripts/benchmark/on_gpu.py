@@ -1,13 +1,17 @@
 """The suites that need a GPU."""
 
-import time
+import json
 from importlib.util import find_spec
+from itertools import combinations
 from pathlib import Path
+from statistics import median
 
 import pandas as pd
 from stopwatch import HERE, Timed, ours, report, timed
 
 import cachesweep
+
+COLD = "grid.cache_control=all"
 
 
 def grid(points: int) -> list[str]:
@@ -22,32 +26,17 @@ def against_nsight_python(scratch: Path) -> None:
     if not find_spec("nsight"):
         raise SystemExit("This suite needs nsight-python: pip install '.[peers]'")
     sweep(2, scratch, "name=first-run-fills-the-caches")
-    theirs = {}
     for points in (100, 1000):
-        theirs[points] = timed(
-            f"nsight-python, {points} points", [HERE / "peer_nsight.py", *grid(points)], scratch
-        ).seconds
-        report("faster", f"{theirs[points] / sweep(points, scratch).seconds:.1f}x")
-    for override in ("grid.cache_control=all", "profiler=ncu"):
-        report("faster", f"{theirs[1000] / sweep(1000, scratch, override).seconds:.2f}x")
-    report("ncu, each further point", f"{1000 * (theirs[1000] - theirs[100]) / 900:.1f} ms")
+        # nsight-python flushes the caches, so its launches are those of our cold points.
+        peer = [HERE / "peer_nsight.py", *grid(points), COLD]
+        theirs = timed(f"nsight-python, {points} points", peer, scratch).seconds
+        for overrides in ([COLD], []):
+            seconds = median(sweep(points, scratch, *overrides).seconds for _ in range(3))
+            report("faster, by the median of three", f"{theirs / seconds:.1f}x")
 
 
-def counter_cost(scratch: Path) -> None:
-    """Inside the worker: the flush, the priming launch, every pass and the decoding."""
-    from peer_nsight import trials_for
-
-    from orchestrator.measure.counting import Counting
-
-    for control in ("none", "all"):
-        job, trials = trials_for([*grid(1000), f"grid.cache_control={control}"])
-        counting, seconds = Counting(trials[0].workspace), []
-        for some in (trials[:1], trials[::10], trials):
-            start = time.perf_counter()
-            counting.count(job, some, lambda _: None)
-            seconds.append(time.perf_counter() - start)
-        report(f"CUPTI, cache_control={control}", f"{(seconds[2] - seconds[1]) / 0.9:.2f} ms each further point")
-        report("  100 points", f"{seconds[1]:.2f} s")
+def through_ncu(scratch: Path) -> None:
+    sweep(100, scratch, COLD, "profiler=ncu")
 
 
 def growth(scratch: Path) -> None:
@@ -55,14 +44,33 @@ def growth(scratch: Path) -> None:
 
 
 def hardware_limits(scratch: Path) -> None:
-    hierarchy = ours("the default sweep", ["run", "cluster=local"], scratch)
-    print((hierarchy.cwd / "output").read_text())
-    wide = ["grid.workload=[read,write,copy]", "grid.load=[ca,cg]", "grid.aperture=[device,sysmem]"]
-    rows = cachesweep.load(sweep(2, scratch, *wide, "grid.footprint=[16MiB,256MiB]").sweep)
-    print(rows[["workload", "load", "aperture", "footprint", "bandwidth_gbps", "l1_hit_pct"]].to_string(index=False))
-    for control, points in (("none", 1000), ("all", 200)):
-        runs = (cachesweep.load(sweep(points, scratch, f"grid.cache_control={control}").sweep) for _ in range(2))
-        both = pd.merge(*runs, on="footprint")
-        close = (both.bandwidth_gbps_x / both.bandwidth_gbps_y - 1).abs() <= 0.02
-        large = close[both.footprint >= 4 * 2**20]
-        report("two runs within 2%", f"{close.mean():.1%} of points; {large.mean():.1%} from 4 MiB up")
+    levels, problems = [], 0
+    for _ in range(10):
+        done = ours("the default sweep", ["run", "cluster=local"], scratch)
+        findings = json.loads((done.sweep / "findings.json").read_text())["findings"]
+        problems += any(each["level"] == "problem" for each in findings)
+        levels.append({name: number for each in findings for name, number in each["evidence"].items() if " " in name})
+    print((done.cwd / "output").read_text())
+    print(pd.DataFrame(levels).agg(["count", "min", "median", "max"]).T.round().to_string())
+    report("default sweeps that end with a !", f"{problems} of 10")
+    wide = ["grid.workload=[read,write,copy]", "grid.aperture=[device,sysmem]", "grid.footprint=[16MiB,256MiB]"]
+    rows = cachesweep.load(sweep(2, scratch, *wide).sweep)
+    print(rows[["workload", "aperture", "footprint", "bandwidth_gbps", "failed_checks"]].to_string(index=False))
+
+
+def repeatability(scratch: Path) -> None:
+    """Six runs of 200 points, each in a process and on memory of its own."""
+    runs = [
+        cachesweep.load(sweep(200, scratch, "grid.cache_control=[all,none]", "tracking=none").sweep) for _ in range(6)
+    ]
+    for control, rows in pd.concat(runs, keys=range(len(runs)), names=["run"]).reset_index().groupby("cache_control"):
+        times, noise = (rows.pivot(index="footprint", columns="run", values=name) for name in ("time_ns", "noise_pct"))
+        close = [((times[a] / times[b] - 1).abs() <= 0.02).mean() for a, b in combinations(times, 2)]
+        report(
+            f"cache_control={control}, two runs within 2%", f"{median(close):.1%} of points, at worst {min(close):.1%}"
+        )
+        ratio = 100 * times.std(axis=1) / times.mean(axis=1) / (noise**2).mean(axis=1) ** 0.5
+        report(
+            "  scatter over noise_pct",
+            f"median {ratio.median():.2f}; at most 1.5 at {(ratio <= 1.5).mean():.1%} of points",
+        )

@@ -22,7 +22,8 @@ import on_gpu
 SUITES = {
     "nsight": on_gpu.against_nsight_python,
     "hardware": on_gpu.hardware_limits,
-    "counters": on_gpu.counter_cost,
+    "repeatability": on_gpu.repeatability,
+    "ncu": on_gpu.through_ncu,
     "growth": on_gpu.growth,
     "overhead": on_cpu.against_hydra_and_by_hand,
     "cluster": on_cpu.cluster_utilisation,

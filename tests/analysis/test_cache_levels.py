@@ -1,10 +1,13 @@
 import random
+import re
 
 import pytest
-from recorded import recorded_record
+from made_sweeps import reviewed
+from recorded import recorded_folder, recorded_record
 from synthetic import KIB, MIB, MODEL, by_rule, geometric, only, record_of, row
 
 from orchestrator.analysis.levels import cache_levels
+from orchestrator.model.counters import DRAM_READ_BYTES, L1_HITS, L1_LOADS, L2_HITS, L2_READS
 
 ONE_L2 = {128 * KIB: 30, 40 * MIB: 220, float("inf"): 500}
 TWO_L2 = {128 * KIB: 30, 20 * MIB: 200, 40 * MIB: 400, float("inf"): 560}
@@ -91,6 +94,38 @@ def test_a_later_rise_from_address_translation_is_no_cache():
 @pytest.mark.parametrize("columns", [{"cache_control": "all"}, {"aperture": "sysmem"}, {"access": "atomic"}])
 def test_other_curves_give_no_levels(columns):
     assert levels_of(curve(ONE_L2, **columns)) == {}
+
+
+def served(size, gbps, l1=0.0, near=0.0, dram=0.0, **columns):
+    """A read whose bytes come in these shares from L1, the near half of L2 and DRAM, and else from the far half."""
+    sectors = size / 32
+    counters = {L1_LOADS: 1, L1_HITS: l1, L2_READS: 1 - l1, L2_HITS: near, DRAM_READ_BYTES: 32 * dram}
+    return row("read", size, gbps=gbps, **{name: share * sectors for name, share in counters.items()}, **columns)
+
+
+def test_a_levels_bandwidth_comes_only_from_reads_that_it_served():
+    reads = [
+        served(8 * MIB, 30_000, l1=0.97, near=0.03, load="ca"),
+        served(30 * MIB, 20_000, l1=0.7, near=0.3, load="ca"),
+        served(16 * MIB, 7000, near=1),
+        served(24 * MIB, 7800, near=0.5),
+        served(60 * MIB, 3600, near=0.1, dram=0.9),
+        served(200 * MIB, 3000, dram=1),
+        served(12 * MIB, 9000, near=1, cache_state="edge"),
+        served(13 * MIB, 9000, near=1, failed_checks="expected-count: off"),
+        served(14 * MIB, 9000, near=1, timed="steady"),
+        row("read", 15 * MIB, gbps=9000),
+    ]
+    found = {name: level.bandwidth_gbps for name, level in levels_of(curve(TWO_L2) + reads).items()}
+    assert found == {"L1": 30_000, "near L2": 7000, "far L2": None, "DRAM": 3000}
+
+
+def test_an_end_between_distant_footprints_is_a_range_everywhere(tmp_path):
+    folder = reviewed(recorded_folder(tmp_path, "grid.footprint=64KiB..256MiB"))
+    for name in ("summary.md", "report.html", "plots/speed.svg", "findings.json"):
+        text = (folder.path / name).read_text()
+        assert "128-256 KiB" in text
+        assert not re.search(r"L1(:| \|| ends at) 128 KiB", text)
 
 
 def test_bandwidth_is_missing_without_reads():

@@ -8,6 +8,9 @@ from itertools import combinations
 import pytest
 from harness import ONE_CURVE, ROOT, cachesweep, finish, results_of, start, sweeps_in, wait_for, wait_for_entries
 from raycluster import loopback_cluster
+from standin import make_node
+
+from orchestrator.cluster.locks import GpuLocks
 
 
 @pytest.fixture(scope="module")
@@ -63,8 +66,8 @@ def test_a_wrong_token_is_named(cluster, tmp_path):
     assert "token" in cachesweep("plan", *cluster.overrides, cwd=tmp_path, env=env, status=1).stderr
 
 
-def test_work_of_a_lost_node_moves_or_stays_owed(cluster, tmp_path):
-    grid = ["grid.topology=[single,each]", "grid.stride=range(1,9)", "grid.footprint=1MiB..256MiB:20"]
+def test_work_of_a_lost_node_moves_or_remains(cluster, tmp_path):
+    grid = ["grid.topology=[any,each]", "grid.stride=range(1,9)", "grid.footprint=1MiB..256MiB:20"]
     settings = [*cluster.overrides, "cluster.node_timeout_s=4"]
     driver = start("run", *settings, *ONE_CURVE, *grid, cwd=tmp_path, env=cluster.env)
     folder = wait_for_entries(tmp_path)
@@ -73,11 +76,32 @@ def test_work_of_a_lost_node_moves_or_stays_owed(cluster, tmp_path):
     assert done.returncode == 1
     assert "Lost b" in done.stderr
     assert f"still to run: cachesweep resume {folder}" in done.stdout
-    assert len(results_of(folder).query("topology == 'single'")) == 160
+    assert len(results_of(folder).query("topology == 'any'")) == 160
 
     bring_back()
     cachesweep("resume", folder, cwd=tmp_path, env=cluster.env)
     assert results_of(folder).query("topology == 'each'").groupby("node").size().to_dict() == {"a": 640, "b": 320}
+
+
+def test_single_keeps_to_one_gpu_until_it_is_lost_and_then_says_so(cluster, tmp_path):
+    grid = [*ONE_CURVE, "grid.stride=range(1,16)", "grid.footprint=1MiB..256MiB:20", "cluster.node_timeout_s=4"]
+    driver = start("run", *cluster.overrides, *grid, cwd=tmp_path, env=cluster.env)
+    folder = wait_for_entries(tmp_path)
+    bring_back = cluster.kill("a")
+    done = finish(driver)
+    bring_back()
+    assert done.returncode == 0
+    assert "Going on with b:gpu0" in done.stderr
+    assert "topology=single come from 2 different" in done.stdout
+    assert set(results_of(folder).groupby(["node", "gpu"]).groups) == {("a", 0), ("b", 0)}
+
+
+def test_a_sweep_on_a_cluster_leaves_a_gpu_to_the_sweep_that_has_it(cluster, tmp_path):
+    other = GpuLocks()
+    assert wait_for(lambda: other.acquire([make_node("a").gpus[0].uuid]), "the last sweep's locks")
+    cachesweep("run", *cluster.overrides, *ONE_CURVE, "grid.footprint=1MiB", cwd=tmp_path, env=cluster.env)
+    other.release()
+    assert results_of(*sweeps_in(tmp_path))[["node", "gpu"]].to_numpy().tolist() == [["a", 1]]
 
 
 def test_a_node_with_other_code_is_refused_by_name(cluster, tmp_path):

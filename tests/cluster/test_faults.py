@@ -31,11 +31,12 @@ from orchestrator.app.interrupts import uninterrupted
 from orchestrator.app.planning import load_sweep, plan_on
 from orchestrator.model.commands import command_for_point
 from orchestrator.model.errors import InputError
+from orchestrator.model.journal import StoredSweep
 from orchestrator.store.folder import SweepFolder
 from orchestrator.store.history import History
 
 SLOW = {"STANDIN_POINT_MS": 20, "STANDIN_GPUS": 2}
-MANY = [*ONE_CURVE, "grid.stride=range(1,21)", "grid.footprint=1MiB..256MiB:10"]
+MANY = [*ONE_CURVE, "grid.topology=any", "grid.stride=range(1,21)", "grid.footprint=1MiB..256MiB:10"]
 
 
 def test_a_fault_a_hang_and_a_crash_each_fail_only_their_point(tmp_path):
@@ -66,12 +67,12 @@ def test_a_rerun_command_names_one_pair_and_lifts_the_experiments_exclusions():
     ]
     sweep, nodes = load_sweep(grid, None)[0], [make_node("a", range(3)), make_node("b", range(3))]
     span = plan_on(sweep, nodes).spans[-1]
-    command = shlex.split(command_for_point(sweep, span.points()[0], span.sites[0]))
+    command = shlex.split(command_for_point(StoredSweep.of(sweep), span.points()[0], span.sites[0]))
     (again,) = plan_on(load_sweep(command[2:], None)[0], nodes).spans
     assert (again.sites, again.curve.params, again.footprints) == (span.sites, span.curve.params, span.footprints[:1])
 
 
-def test_work_of_gpus_that_are_gone_stays_owed_through_several_resumes(tmp_path):
+def test_work_of_gpus_that_are_gone_remains_through_several_resumes(tmp_path):
     grid = ["grid.workload=write", "grid.topology=each", "grid.footprint=1MiB", "tracking=none"]
     cachesweep("run", *STAND_IN, *grid, cwd=tmp_path, env={"STANDIN_GPUS": 3})
     (folder,) = sweeps_in(tmp_path)
@@ -155,7 +156,7 @@ def test_two_sweeps_share_a_folder_and_a_new_store_but_not_one_journal(tmp_path)
 def test_a_full_disk_is_a_clear_error_and_leaves_a_journal_that_opens(tmp_path):
     own_mounts = ["unshare", "--mount", *(["--user", "--map-root-user"] if os.geteuid() else [])]
     (tmp_path / "small").mkdir()
-    mount = "mount -t tmpfs -o size=128k none small"
+    mount = "mount -t tmpfs -o size=160k none small"
     if subprocess.run([*own_mounts, *mount.split()], cwd=tmp_path).returncode:
         pytest.skip("this user may not mount a small disk")
     script = f'{mount}; "$@"; status=$?; cp -r small sweeps; exit $status'

@@ -59,15 +59,6 @@ def test_an_axis_that_a_workload_lacks_does_not_repeat_it():
     assert [point.curve.workload for point in points] == ["read"] * 3 + ["write"]
 
 
-def test_loads_that_l1_keeps_loop_unless_told_otherwise():
-    def loops(*overrides):
-        points = planned("grid.workload=read", "grid.footprint=1MiB", *overrides)
-        return {point.curve.params["load"]: point.curve.params["loops"] for point in points}
-
-    assert loops() == {"ca": 16, "cg": 1}
-    assert loops("grid.cache_control=all") == loops("grid.loops=1") == {"ca": 1, "cg": 1}
-
-
 @pytest.mark.parametrize(
     ("override", "words"),
     [

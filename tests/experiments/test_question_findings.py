@@ -9,9 +9,9 @@ import pytest
 from recorded import recorded_record
 from synthetic import MIB, altered, by_rule, only, record_of, row
 
-from orchestrator.analysis.subject import DRAM_READ_BYTES, DRAM_WRITE_BYTES, L2_HITS, L2_MISSES, L2_READS
 from orchestrator.config.compose import compose_sweep
 from orchestrator.findings.summary import findings_of
+from orchestrator.model.counters import DRAM_READ_BYTES, DRAM_WRITE_BYTES, L2_HITS, L2_MISSES, L2_READS
 
 EXPERIMENTS = ("hierarchy", "sysmem_caching", "store_hits", "load_paths", "counter_consistency", "profiler_audit")
 QUESTIONS = (*EXPERIMENTS, "peer_caching")

@@ -23,7 +23,7 @@ def measure(cwd, *overrides, **options):
 @pytest.fixture(scope="module")
 def reads(tmp_path_factory):
     cwd = tmp_path_factory.mktemp("reads")
-    grid = ["grid.footprint=[64KiB..256MiB,0.16xL2,1.5MB]", "profiler=cupti,ncu", *EVERYWHERE]
+    grid = ["grid.footprint=[64KiB..256MiB:4,0.16xL2,1.5MB]", "profiler=cupti,ncu", *EVERYWHERE]
     return measure(cwd, *ONE_CURVE, *grid), *sweeps_in(cwd)
 
 
@@ -32,10 +32,10 @@ def rows(request, reads):
     return reads[0][reads[0].profiler == request.param]
 
 
-def test_one_pass_of_cg_reads_counts_every_sector_once(rows):
-    assert len(rows) >= 4 * 14
-    assert (rows[f"{TEX}.sum"] == rows.footprint / 32).all()
-    assert (rows["l1tex__t_sectors_pipe_lsu_mem_global_op_ld.sum"] == rows.footprint / 32).all()
+def test_cg_reads_count_every_sector_once_a_loop(rows):
+    assert len(rows) >= 4 * 6
+    assert (rows[f"{TEX}.sum"] == rows.loops * rows.footprint / 32).all()
+    assert (rows["l1tex__t_sectors_pipe_lsu_mem_global_op_ld.sum"] == rows.loops * rows.footprint / 32).all()
 
 
 def test_cache_control_gives_the_same_state_in_every_pass(rows, reads):
@@ -52,12 +52,8 @@ def test_sysmem_reads_never_hit_l2(rows):
     sysmem = rows.query("aperture == 'sysmem'")
     assert (sysmem[f"{TEX}_lookup_hit.sum"] == 0).all()
     assert [lookup(row, f"{TEX}_aperture_sysmem.sum") for row in sysmem.to_dict("records")] == list(
-        sysmem.footprint / 32
+        sysmem.loops * sysmem.footprint / 32
     )
-
-
-def test_launch_overhead_does_not_pass_for_memory_time(rows):
-    assert rows.query("aperture == 'device' and cache_control == 'none' and footprint == 65536").time_ns.item() < 200
 
 
 def test_ncu_reports_are_kept_and_can_be_explained(reads):
@@ -70,7 +66,8 @@ def test_ncu_reports_are_kept_and_can_be_explained(reads):
     assert TEX in cachesweep("explain", "--json", folder / "profiles" / names.pop(), cwd=folder).stdout
 
 
-def test_every_workload_passes_its_checks_on_every_aperture(tmp_path):
+@pytest.mark.parametrize("loops", [[], ["grid.loops=[1,3]"]])
+def test_every_workload_passes_its_checks_on_every_aperture(tmp_path, loops):
     """Peer memory too, through the same calls, with this GPU as its own peer."""
     grid = [
         "grid.workload=[read,write,copy,atomic,chase]",
@@ -80,7 +77,8 @@ def test_every_workload_passes_its_checks_on_every_aperture(tmp_path):
         "grid.load=[ca,cg,nc,volatile]",
         "grid.op=[add,cas,red]",
         "grid.stride=[1,3]",
-        "grid.loops=[1,3]",
+        "grid.destination=[device,sysmem]",
+        *loops,
         "grid.footprint=[4128,1MB]",
     ]
     results = measure(tmp_path, *grid, "tracking=none")

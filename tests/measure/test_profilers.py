@@ -12,16 +12,19 @@ from standin import make_node
 from orchestrator.app.planning import load_sweep, plan_on
 from orchestrator.config.compose import shipped_counters
 from orchestrator.measure.chips import Chip, check_spelling, collectable_groups, schedule
-from orchestrator.measure.ncu import NcuRun, ProfilerError, run_ncu
-from orchestrator.measure.programs import profile_program
+from orchestrator.measure.ncu import NcuRun, ProfilerError, counters_of, run_ncu
+from orchestrator.measure.programs import measure_program
 from orchestrator.measure.ranges import without_background
 from orchestrator.model.errors import InputError
+from orchestrator.model.operation import Command
 from orchestrator.model.sweep import ProfilerSettings
 from orchestrator.model.work import Job
 
 TEX = "lts__t_sectors_srcunit_tex"
 FABRIC = "lts__t_sectors_srcunit_ltcfabric.sum"
-RUN = NcuRun(["./app"], [f"{TEX}.sum", f"{TEX}_lookup_hit.sum", FABRIC, "sm__absent.sum"], "application", "none")
+RUN = NcuRun(
+    Command(["./app"]), [f"{TEX}.sum", f"{TEX}_lookup_hit.sum", FABRIC, "sm__absent.sum"], "application", "none"
+)
 FAKE_NCU = f"""#!{sys.executable}
 import json, os, pathlib, shutil, subprocess, sys
 data, here, args = pathlib.Path({str(ROOT / "tests" / "data")!r}), pathlib.Path(__file__).parent, sys.argv[1:]
@@ -51,6 +54,14 @@ def settings(tmp_path):
     return ProfilerSettings(name="ncu", ncu_path=str(tmp_path / "ncu"))
 
 
+def with_command(**fields):
+    return replace(RUN, command=replace(RUN.command, **fields))
+
+
+def by_range(result, metrics):
+    return {kernel.nvtx_ranges[-1]: [counters_of(kernel, metrics)] for kernel in result.kernels}
+
+
 def calls(tmp_path):
     return [json.loads(line) for line in (tmp_path / "calls").read_text().splitlines()]
 
@@ -69,13 +80,13 @@ def test_the_command_line_leaves_clocks_and_caches_alone(settings, tmp_path):
 
 def test_results_come_by_point_id_with_background_removed_and_missing_as_none(settings, tmp_path):
     result = run_ncu(RUN, settings, tmp_path, lambda: None)
-    raw = result.by_nvtx_range(RUN.metrics)
-    points = without_background(raw)
+    raw = by_range(result, RUN.metrics)
+    points = {name: counters for name, (counters,) in without_background(raw).items()}
     assert all(point.endswith("-8388608") for point in points)
     (cold_id, cold), (_, warm) = sorted(points.items(), key=lambda each: each[1][f"{TEX}_lookup_hit.sum"])
     assert (cold[f"{TEX}.sum"], cold[f"{TEX}_lookup_hit.sum"], warm[f"{TEX}_lookup_hit.sum"]) == (262144, 0, 262144)
     assert cold["sm__absent.sum"] is None
-    assert cold[FABRIC] == pytest.approx(262144 / 2, rel=0.01) != raw[cold_id][FABRIC]
+    assert cold[FABRIC] == pytest.approx(262144 / 2, rel=0.01) != raw[cold_id][0][FABRIC]
     assert (result.passes, result.report[:4]) == (4, b"NVR\0")
 
 
@@ -83,7 +94,7 @@ def test_an_inaccessible_counter_does_not_lose_the_rest(settings, tmp_path):
     metrics = ["nvlrx__bytes.sum", f"{TEX}.sum"]
     result = run_ncu(replace(RUN, metrics=metrics), settings, tmp_path, lambda: None)
     assert len(calls(tmp_path)) == 2
-    assert {"nvlrx__bytes.sum": None, f"{TEX}.sum": 262144} in result.by_nvtx_range(metrics).values()
+    assert [{"nvlrx__bytes.sum": None, f"{TEX}.sum": 262144}] in by_range(result, metrics).values()
 
 
 @pytest.mark.parametrize(
@@ -97,14 +108,14 @@ def test_an_inaccessible_counter_does_not_lose_the_rest(settings, tmp_path):
 )
 def test_a_run_that_exits_0_with_nothing_is_a_failure_with_its_fix(settings, tmp_path, says, kind, fix):
     with pytest.raises(ProfilerError, match=fix) as failure:
-        run_ncu(replace(RUN, env={"SAYS": says, "NO_REPORT": "1"}), settings, tmp_path, lambda: None)
+        run_ncu(with_command(env={"SAYS": says, "NO_REPORT": "1"}), settings, tmp_path, lambda: None)
     assert failure.value.problem.kind == kind
 
 
 def test_a_hang_ends_the_program_too_and_names_the_last_kernel(settings, tmp_path):
     env = {"HANGS": "1", "SAYS": '==PROF== Profiling "first" - 0\n==PROF== Profiling "all_reduce" - 1: 0%'}
     with pytest.raises(ProfilerError, match="The last kernel was all_reduce"):
-        run_ncu(replace(RUN, env=env, time_limit_s=2), settings, tmp_path, lambda: None)
+        run_ncu(with_command(env=env, time_limit_s=2), settings, tmp_path, lambda: None)
     child = int((tmp_path / "child").read_text())
     wait_for(lambda: not psutil.pid_exists(child) or psutil.Process(child).status() == "zombie", "the program's end")
 
@@ -135,13 +146,14 @@ def test_a_program_gets_its_placeholders_as_plain_arguments(settings, tmp_path, 
     sweep = program_sweep(tmp_path, "grid.label='a b; {footprint}'", f"grid.cache_control={cache_control}")
     (span,) = plan_on(sweep, [make_node()]).spans
     job = Job(span.sites[0], (), {}, (), sweep.timing, settings, str(tmp_path))
-    launches, _ = profile_program(job, span.points()[0], sweep.workloads["mine"], [f"{TEX}.sum"], lambda: None)
+    program = sweep.workloads["mine"].prepare(span.points()[0], job, None)
+    (outcome,) = measure_program(program, [f"{TEX}.sum"], settings, lambda: None).outcomes
     ((argv, env),) = calls(tmp_path)
     assert argv[-4:] == ["--bytes=1024", "a b; {footprint}", "{as is}", "$(touch owned); *"]
     assert argv[-8:-5] == ["--kernel-name=regex:gemm.*", "--launch-skip=2", "--launch-count=3"]
     assert f"--cache-control {cache_control} --replay-mode {replay}" in " ".join(argv)
     assert (env["SIZE"], env["CUDA_VISIBLE_DEVICES"]) == ("1024", span.sites[0].gpu.uuid)
-    assert [launch.counters[f"{TEX}.sum"] for launch in launches] == [0, 0, 0, 262144, 262144]
+    assert [launch.counters[f"{TEX}.sum"] for launch in outcome.kernels] == [0, 0, 0, 262144, 262144]
 
 
 def test_a_programs_words_are_passed_as_typed(tmp_path):

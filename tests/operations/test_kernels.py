@@ -8,10 +8,11 @@ from harness import ROOT
 from standin import make_node
 
 from orchestrator.app.planning import load_sweep, plan_on
-from orchestrator.gpu.arguments import check_launchable
-from orchestrator.gpu.compiler import Program, compiled
-from orchestrator.gpu.device import harness_program
+from orchestrator.gpu.compiler import compiled
+from orchestrator.gpu.device import harness_source
 from orchestrator.model.errors import InputError
+from orchestrator.operations.kernel.arguments import check_launchable, source_of
+from orchestrator.worker.recording import Recording
 
 ARCHITECTURES = (75, 80, 86, 89, 90, 100, 120)
 ALL = ["grid.workload=[read,write,copy,atomic,chase]", "grid.footprint=1MiB", "grid.load=cg"]
@@ -30,16 +31,69 @@ def cubins(architecture, *overrides):
         workload = sweep.workloads[span.curve.workload]
         evaluator = span.points()[0].evaluator(workload, node.gpus[0])
         check_launchable(workload, evaluator)
-        found.add(compiled(Program.of(workload, evaluator)).cubin)
+        found.add(compiled(source_of(workload, evaluator)).cubin)
     return found
 
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 def test_every_kernel_compiles_and_takes_its_arguments(architecture):
     at_an_end = architecture in (75, 120)
-    found = cubins(architecture, *VARIANTS * at_an_end) | {compiled(harness_program(architecture)).cubin}
+    found = cubins(architecture, *VARIANTS * at_an_end) | {compiled(harness_source(architecture)).cubin}
     assert all(cubin.startswith(b"\x7fELF") for cubin in found)
     assert len(found) >= (15 if at_an_end else 6)
+
+
+def declared(*overrides):
+    sweep, node = load_sweep(list(overrides), None)[0], make_node()
+    ((point,),) = (span.points() for span in plan_on(sweep, [node]).spans)
+    workload = sweep.workloads[point.curve.workload]
+    evaluator = point.evaluator(workload, node.gpus[0])
+    return evaluator.value("loops"), workload.declaration(point, evaluator)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "loops"),
+    [
+        ("grid.load=cg grid.footprint=16MiB", 48),
+        ("grid.load=cg grid.footprint=64KiB", 256),
+        ("grid.load=cg grid.footprint=2GiB", 1),
+        ("grid.load=cg grid.footprint=1MiB grid.aperture=sysmem", 8),
+        ("grid.load=ca grid.footprint=16MiB", 4096),
+        ("grid.load=ca grid.footprint=256MiB", 3),
+        ("grid.load=ca grid.footprint=16MiB grid.cache_control=all", 1),
+        ("grid.load=ca grid.footprint=16MiB grid.loops=1", 1),
+        ("grid.load=cg grid.footprint=16MiB grid.loops=5", 5),
+    ],
+)
+def test_warm_reads_loop_long_enough_unless_told_how_often(overrides, loops):
+    assert declared("grid.workload=read", *overrides.split())[0] == loops
+
+
+@pytest.mark.parametrize(
+    ("source", "destination", "crossing"),
+    [("device", "sysmem", {"device": 0, "sysmem": 2**22}), ("sysmem", "sysmem", {"sysmem": 2**22})],
+)
+def test_a_copy_is_held_to_the_link_of_each_of_its_buffers(source, destination, crossing):
+    grid = [f"grid.aperture={source}", f"grid.destination={destination}", "grid.footprint=8MiB", "grid.loops=1"]
+    assert declared("grid.workload=copy", *grid)[1].link_bytes == crossing
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "plays"),
+    [
+        ("// Reads every", '/* Reads\n * all */\n\n// Reads "every', True),
+        ("  u32 sum = 0;", "\tu32  sum = 0;  // Starts empty.", True),
+        ("u32 sum = 0;", "u32 sum = 1;", False),
+        ("[%4], %5;", "[%4], %5; // in a string", False),
+    ],
+)
+def test_only_a_change_to_the_code_makes_the_recording_unplayable(old, new, plays):
+    sweep = load_sweep(["grid.workload=read", "grid.load=cg", "grid.footprint=1MiB"], None)[0]
+    ((point,),) = (span.points() for span in plan_on(sweep, [make_node()]).spans)
+    read = sweep.workloads["read"]
+    assert old in read.files["read.cu"]
+    edited = read.model_copy(update={"files": read.files | {"read.cu": read.files["read.cu"].replace(old, new)}})
+    assert (Recording({"read": edited}).why_unavailable(point) is None) == plays
 
 
 @pytest.fixture
@@ -78,6 +132,7 @@ def test_a_source_may_have_a_bom_and_headers(own, tmp_path, line):
     [
         ("saxpy.cu", "y[i] = 1;", "y[i] = one;", r'saxpy\.cu\(6\): error: identifier "one" is undefined'),
         ("saxpy.cu", "float a, unsigned int n) {", "float2 b, unsigned int n) { float a = b.x;", "cannot be passed"),
+        ("saxpy.yaml", "link_bytes: max", "link_bytes:\n  z: max", "link_bytes: unknown value 'z'"),
         ("saxpy.yaml", "kernel: saxpy", "kernel: daxpy", "no kernel named 'daxpy'"),
         ("saxpy.yaml", "args: [x, y, a, n]", "args: [x, y, a]", "takes 4 arguments, but args has 3"),
         ("saxpy.yaml", "args: [x, y, a, n]", "args: [x, a, y, n]", "Argument 2 of saxpy, 'a', is not a buffer"),

@@ -1,4 +1,5 @@
 import json
+import random
 from collections import Counter
 from functools import cache
 from itertools import combinations
@@ -10,8 +11,8 @@ from hypothesis import strategies as st
 from standin import make_node
 
 from orchestrator.config.compose import compose_sweep
-from orchestrator.measure.sampling import sample_until_steady
 from orchestrator.model.hardware import Link
+from orchestrator.planning.placement import GpuStates
 from orchestrator.planning.planner import make_plan
 from orchestrator.planning.refine import footprints_around_steps
 from orchestrator.planning.scheduler import Scheduler
@@ -36,10 +37,11 @@ MIXED = [make_node("a", range(3), ("NV4", "PHB")), make_node("b", (2, 5), ("SYS"
 @pytest.mark.parametrize(
     ("topology", "expected"),
     [
-        ("single", [["a:gpu0", "a:gpu1", "a:gpu2"], ["b:gpu2", "b:gpu5"]]),
+        ("single", [["a:gpu0"], ["b:gpu2"]]),
+        ("any", [["a:gpu0", "a:gpu1", "a:gpu2"], ["b:gpu2", "b:gpu5"]]),
         ("each", [["a:gpu0"], ["a:gpu1"], ["a:gpu2"], ["b:gpu2"], ["b:gpu5"]]),
-        ("nvlink", [["a:gpu0-gpu1 NV4", "a:gpu1-gpu0 NV4", "a:gpu1-gpu2 NV4", "a:gpu2-gpu1 NV4"]]),
-        ("pcie", [["a:gpu0-gpu2 PHB", "a:gpu2-gpu0 PHB"], ["b:gpu2-gpu5 SYS", "b:gpu5-gpu2 SYS"]]),
+        ("nvlink", [["a:gpu0-gpu1 NV4"]]),
+        ("pcie", [["a:gpu0-gpu2 PHB"], ["b:gpu2-gpu5 SYS"]]),
         ("gpu2", [["a:gpu2"], ["b:gpu2"]]),
         ("b:GPU5-2", [["b:gpu5-gpu2 SYS"]]),
         ("a:gpu0-gpu0", [["a:gpu0-gpu0 X"]]),
@@ -73,8 +75,26 @@ def test_floating_work_avoids_gpus_that_are_busy_or_full():
     node = make_node("a", range(3))
     changes = ({"busy": True}, {"free_bytes": 2 << 30}, {})
     gpus = tuple(gpu.model_copy(update=change) for gpu, change in zip(node.gpus, changes, strict=True))
-    found = sites([node.model_copy(update={"gpus": gpus})], "grid.footprint=[1MiB,4GiB]")
+    found = sites([node.model_copy(update={"gpus": gpus})], "grid.footprint=[1MiB,4GiB]", "grid.topology=any")
     assert found == [["a:gpu1", "a:gpu2"], ["a:gpu2"]]
+
+
+@pytest.mark.parametrize(
+    ("states", "chosen"),
+    [
+        ({}, 0),
+        ({"taken": [0]}, 1),
+        ({"kept": [2]}, 2),
+        ({"kept": [2], "taken": [2]}, 2),
+        ({"kept": [2], "gone": [2], "taken": [0]}, 1),
+    ],
+)
+def test_every_variant_of_single_gets_the_same_gpu(states, chosen):
+    node = make_node("a", range(3))
+    uuids = {name: frozenset(node.gpus[index].uuid for index in indexes) for name, indexes in states.items()}
+    sweep = sweep_of("grid.load=[ca,cg]", "grid.aperture=[device,sysmem,peer]", "grid.cache_control=[all,none]")
+    spans = make_plan(sweep, [node], states=GpuStates(**uuids)).spans
+    assert [[site.gpu.index for site in span.sites] for span in spans] == [[chosen]] * 12
 
 
 GEFORCE = make_node("g", (0, 1)).model_copy(
@@ -125,7 +145,7 @@ def clusters(draw):
 
 FREE = st.sampled_from([2 << 30, 80 << 30])
 EVERYTHING = (
-    "grid.topology=[single,each,nvlink,pcie,all_pairs]",
+    "grid.topology=[single,any,each,nvlink,pcie,all_pairs]",
     "grid.aperture=[device,sysmem,peer]",
     "grid.host_numa=[near,far]",
     "grid.footprint=[1MiB,4GiB]",
@@ -146,19 +166,15 @@ def touched(batch):
 @given(clusters(), st.randoms(use_true_random=False))
 def test_every_point_runs_once_or_is_skipped_and_nothing_is_shared(nodes, dice):
     sweep = sweep_of(*EVERYTHING)
-    plan = make_plan(sweep, nodes)
+    plan, luck = make_plan(sweep, nodes), random.Random(dice.random())
     scheduler, running, ran = Scheduler(sweep, plan.spans), [], Counter()
     while running := running + [batch for node in nodes for batch in scheduler.take(node.name)]:
         assert not any(touched(a) & touched(b) for a, b in combinations(running, 2))
         batch = running.pop(dice.randrange(len(running)))
-        if dice.random() < 0.1 and ran.total() % 2:
-            scheduler.give_back(batch)
-            ran["given back"] += 1
-        else:
-            scheduler.finish(batch)
-            ran.update(point.id for point in batch.points())
-            assert not batch.site.link or batch.site.link.peer_access
-    del ran["given back"]
+        done = [point.id for point in batch.points() if luck.random() < 0.8]
+        scheduler.finish(batch, done)
+        ran.update(done)
+        assert not batch.site.link or batch.site.link.peer_access
     assert ran == Counter(point.id for span in plan.spans for point in span.points())
     assert set(ran.values()) == {1}
     assert all(skip.reason and skip.point.id not in ran for skip in plan.skips)
@@ -167,11 +183,11 @@ def test_every_point_runs_once_or_is_skipped_and_nothing_is_shared(nodes, dice):
     counts = Counter((point.curve.topology, point.curve.aperture) for point in points)
     assert counts["each", "device"] == 2 * sum(len(node.gpus) for node in nodes)
     assert counts["all_pairs", "peer"] == 2 * max(1, sum(len(node.links) for node in nodes))
-    assert len(counts) == 5 * 3
+    assert len(counts) == 6 * 3
 
 
 def test_like_gpus_share_the_work_but_not_a_short_curve():
-    sweep = sweep_of("grid.stride=range(1,9)", "grid.footprint=1MiB..64MiB:25")
+    sweep = sweep_of("grid.topology=any", "grid.stride=range(1,9)", "grid.footprint=1MiB..64MiB:25")
     batches = list(Scheduler(sweep, make_plan(sweep, [make_node("a", range(4))]).spans).take("a"))
     assert [len(batch.points()) for batch in batches] == [25] * 4
 
@@ -184,19 +200,6 @@ def test_refinement_closes_in_on_a_step_and_ends():
     assert above / below <= 1.04
     assert len(costs) < 20
     assert not footprints_around_steps({1 << 20: 1.0, 1 << 24: 1.05, 1 << 28: 0.5})
-
-
-@pytest.mark.parametrize(("jitter", "fewest", "most"), [(0, 4, 4), (2, 8, 100), (400, 95, 100)])
-def test_sampling_stops_when_steady_or_out_of_budget(jitter, fewest, most):
-    taken = []
-
-    def sample(count):
-        taken.extend(1000 + jitter * 5 * ((len(taken) + index) % 3 - 1) for index in range(count))
-        return taken[-count:]
-
-    timing = sample_until_steady(sample, sweep_of().timing, now=lambda: len(taken) / 10_000)
-    assert fewest <= timing.samples <= most
-    assert (timing.noise_pct <= 0.5) == (jitter < 400)
 
 
 def test_a_declared_cluster_is_planned_from_a_pasted_matrix(tmp_path):

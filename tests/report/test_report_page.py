@@ -72,7 +72,7 @@ def test_curves_filter_hide_zoom_and_lead_to_a_points_traffic(show, tmp_path):
     box = bandwidth.locator("svg").bounding_box()
     page.mouse.click(box["x"] + x, box["y"] + y)
     expect(page.locator("#tip")).to_contain_text(re.compile(r"load=cg\s+256 MiB: [\d,]+ GB/s"))
-    expect(page.locator("[data-edge=dram]")).to_contain_text(re.compile(r"2[45]\d MiB read"))
+    expect(page.locator("[data-edge=dram]")).to_contain_text(re.compile(r"76\d MiB read"))
 
     whole = line.get_attribute("d").count("L")
     page.mouse.down()
@@ -86,8 +86,8 @@ def test_curves_filter_hide_zoom_and_lead_to_a_points_traffic(show, tmp_path):
 def test_many_short_curves_open_as_bars_and_sysmem_traffic_goes_to_sysmem(show, tmp_path):
     page = show(recorded_folder(tmp_path, "experiment=sysmem_caching"))
     page.select_option("#form", "bars at 4 MiB")
-    page.locator(".chart").nth(1).get_by_text("read sysmem load=cg loops=1", exact=True).click()
-    expect(page.locator("[data-edge=sysmem]")).to_contain_text("4 MiB")
+    page.locator(".chart").nth(1).get_by_text("read sysmem load=cg", exact=True).click()
+    expect(page.locator("[data-edge=sysmem]")).to_contain_text("8 MiB")
     expect(page.locator("[data-edge=peer]")).to_have_class("idle")
     page.select_option("#form", "curves")
     expect(page.locator(".bar")).to_have_count(0)
@@ -157,7 +157,7 @@ def test_one_timed_point_of_an_unfinished_sweep(show, tmp_path):
     def outcome(sweep, site, point):
         return measured(sweep, site, point, gbps=1234, counters={})
 
-    folder = made_folder(tmp_path, *READS, "grid.footprint=1MiB", "profiler=none", outcome=outcome, owed=7)
+    folder = made_folder(tmp_path, *READS, "grid.footprint=1MiB", "profiler=none", outcome=outcome, remaining=7)
     page = show(folder)
     expect(page.locator(".bar").first).to_contain_text("1,234 GB/s")
     expect(page.locator("#unfinished")).to_contain_text(f"7 points still to run. To finish it: {folder.resume_command}")
@@ -169,7 +169,7 @@ def test_a_cut_off_sweep_with_no_result_gives_its_reasons(show, tmp_path):
         return Outcome.of(point, "failed", MARKUP)
 
     grid = "grid.footprint=1MiB", "grid.topology=[single,nvlink]"
-    page = show(made_folder(tmp_path, *READS, *grid, outcome=outcome, owed=None))
+    page = show(made_folder(tmp_path, *READS, *grid, outcome=outcome, remaining=None))
     expect(page.locator(".trouble .tag")).to_have_text(["failed", "skipped"])
     expect(page.locator(".cause").first).to_have_text(MARKUP)
     expect(page.locator("#unfinished")).to_contain_text("cut off")

@@ -1,18 +1,34 @@
-"""A sweep as release 0.1.0 stored it: played back, with skips, then resumed with a wider grid. Never regenerate it."""
+"""Sweeps as release 0.1.0 stored them. Never regenerate these.
 
+`format_1` was played back, with skips, then resumed with a wider grid. `format_1_hierarchy` is the default sweep,
+played back. `format_1_program` has made-up numbers.
+"""
+
+import lzma
 import shutil
 
+import pandas as pd
 import pytest
 from harness import ROOT, assert_each_point_once, cachesweep
+from recorded import recorded_folder
 
 import cachesweep as api
 from orchestrator.store.folder import SweepFolder
 from orchestrator.store.history import History
 
+DATA = ROOT / "tests" / "data"
+
+
+@pytest.fixture
+def hierarchy(tmp_path):
+    folder = shutil.copytree(DATA / "format_1_hierarchy", tmp_path / "hierarchy")
+    (folder / "journal.jsonl").write_bytes(lzma.decompress((folder / "journal.jsonl.xz").read_bytes()))
+    return folder
+
 
 @pytest.fixture
 def stored(tmp_path):
-    original = ROOT / "tests" / "data" / "format_1"
+    original = DATA / "format_1"
     return shutil.copytree(original, tmp_path / History.of(SweepFolder(original)).start.id)
 
 
@@ -35,3 +51,40 @@ def test_it_is_reported_compared_and_delivered(stored, tmp_path):
     cachesweep("compare", stored, stored, cwd=tmp_path)
     cachesweep("resume", stored, "tracking=mlflow", cwd=tmp_path)
     assert_each_point_once(stored, 4)
+
+
+def test_every_value_of_every_row_is_kept(hierarchy):
+    before = pd.read_parquet(hierarchy / "results.parquet").drop(columns="failed_checks")
+    after = api.load(hierarchy)
+    assert len(before) == 241
+    pd.testing.assert_frame_equal(before.convert_dtypes(), after[before.columns].convert_dtypes(), check_dtype=False)
+    assert set(after.timed) == {"steady", "own_clock"}
+
+
+def test_its_method_is_named_and_its_impossible_rows_fail_a_check(hierarchy, tmp_path):
+    said = cachesweep("report", hierarchy, cwd=tmp_path).stdout
+    assert "cachesweep 0.1 timed this sweep by the difference" in said
+    assert "link-limit check failed at 7 of 241 rows" in said
+    assert "TB/s" not in said
+
+
+def test_its_times_never_meet_todays(stored, tmp_path):
+    today, journal = recorded_folder(tmp_path / "today").path, (stored / "journal.jsonl").read_bytes()
+    for pair in ((stored, today), (today, stored)):
+        assert "not comparable" in cachesweep("compare", *pair, cwd=tmp_path, status=2).stderr
+    refusal = cachesweep("resume", stored, "grid.load=[ca,cg]", cwd=tmp_path, status=2).stderr
+    assert "To measure it anew: cachesweep run" in refusal
+    assert (stored / "journal.jsonl").read_bytes() == journal
+
+
+def test_a_sweep_of_a_program_opens_and_takes_more_points(tmp_path):
+    folder = shutil.copytree(DATA / "format_1_program", tmp_path / "program")
+    rows = api.load(folder)
+    assert rows[["size", "kernel", "time_ns", "timed", "bandwidth_gbps"]].to_numpy().tolist() == [
+        [2, "first", 2, "ncu", 1000],
+        [2, "second", 4, "ncu", 500],
+        [4, "first", 4, "ncu", 1000],
+        [4, "second", 8, "ncu", 500],
+    ]
+    cachesweep("resume", folder, "--config-dir", folder / "conf", "grid.size=[2,4,8]", "tracking=none", cwd=tmp_path)
+    assert sorted(api.load(folder)["size"]) == [2, 2, 4, 4, 8]

@@ -28,8 +28,8 @@ def served(browser, tmp_path_factory):
     program = made_folder(output_dir, *grid, config_dir=PROGRAM, nodes=[make_node(MARKUP)], outcome=launched("gemm"))
     hierarchy, links = recorded_folder(output_dir), []
     for folder in (program, hierarchy):
-        uploader = Uploader(resolve_uri(None, output_dir))
-        uploader.follow(reviewed(folder), "sweeps")
+        uploader = Uploader()
+        uploader.follow(reviewed(folder), resolve_uri(None, output_dir), "sweeps")
         links.append(uploader.wait().link)
     with subprocess.Popen([*COMMAND, "ui", output_dir], stdout=subprocess.PIPE, text=True) as ui:
         try:

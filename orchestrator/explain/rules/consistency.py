@@ -20,7 +20,7 @@ ORDINARY_GAP = 0.10
 _ORDINARY_COUNT = 2  # 32 atomics can give 31 hits and 2 misses.
 _WORTH_EXPLAINING = 0.01
 _PAIRING_TOLERANCE = 0.02
-_FEWEST_READS = 1000  # Below this, background can account for the DRAM traffic.
+_FEWEST_READS = 16_384  # Below this, background can account for the DRAM traffic: it comes in bursts of up to 220 KB.
 _PASSES = "Hits, misses and their total do not fit in one pass, so each comes from another run of the kernel."
 _SAME_START = (
     "Start every pass from the same state: --replay-mode application with --cache-control none for warm "

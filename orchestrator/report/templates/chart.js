@@ -142,13 +142,15 @@ class Chart {
   marks(rows, x, floor) {
     const models = new Set(rows.map((row) => valueAt("gpu_model", row)));
     const marks = DATA.x === "footprint" && models.size === 1 ? (MARKS.get([...models][0]) ?? []) : [];
-    return marks.filter(([, size]) => x.holds(size)).flatMap(([name, size], at, shown) => {
+    return marks.filter(([, size]) => x.holds(size)).flatMap(([label, size, most], at, shown) => {
       // Names take turns on two rows, since the halves of L2 end close together.
       const [left, top] = [x.place(size), MARGIN.top - ((shown.length - at) % 2 && at ? 30 : 16)];
       const side = left > 130 ? { x: left - 4, "text-anchor": "end" } : { x: left + 4 };
+      const right = x.holds(most) ? x.place(most) : left;
       return [
+        svg("path", { class: "band", d: `M${left} ${MARGIN.top}H${right}V${floor}H${left}z` }),
         svg("path", { class: "mark", d: `M${left} ${top}V${floor}` }),
-        svg("text", { class: "halo", y: top + 10, ...side }, `${name}: ${formatSize(size)}`),
+        svg("text", { class: "halo", y: top + 10, ...side }, label),
       ];
     });
   }

@@ -4,7 +4,8 @@ const PAGE_ROWS = 15;
 
 class PointTable {
   constructor(choose) {
-    const wanted = [DATA.x, "footprint", "launch", ...DATA.headlines, "time_ns", "noise_pct", "timed"];
+    const places = ["node", "gpu"].filter((name) => DATA.facets.includes(name));
+    const wanted = [DATA.x, "footprint", "launch", ...places, ...DATA.headlines, "time_ns", "noise_pct", "cache_state", "timed"];
     Object.assign(this, { choose, names: [...new Set(wanted)].filter((name) => COLUMNS.has(name)), order: null });
     byId("previous").onclick = () => this.turnTo(this.first - PAGE_ROWS);
     byId("next").onclick = () => this.turnTo(this.first + PAGE_ROWS);

@@ -1,14 +1,15 @@
 """Fits a workload's arguments and launch shape to its compiled kernel. Needs no GPU."""
 
 import struct
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
 from math import prod
+from typing import NamedTuple
 
-from orchestrator.gpu.compiler import Program, compiled
+from orchestrator.gpu.compiler import Source, compiled
+from orchestrator.gpu.device import Call
 from orchestrator.model.errors import InputError
 from orchestrator.model.expressions import Evaluator, Expression
-from orchestrator.model.workload import ERRORS_ARGUMENT, KernelWorkload, Shape, Step
+from orchestrator.operations.kernel.workload import ERRORS, KernelWorkload, Shape, Step
 
 _TYPE_NAMES = dict(
     zip(
@@ -21,15 +22,31 @@ _MOST_THREADS = 1024
 _MOST_BLOCKS = (2**31 - 1, 65535, 65535)
 
 
-@dataclass(frozen=True)
-class Call:
+def source_of(workload: KernelWorkload, evaluator: Evaluator) -> Source:
+    values = {name: evaluator.value(expression) for name, expression in workload.defines.items()}
+    return Source(
+        workload.source,
+        workload.files,
+        tuple(dict.fromkeys(step.kernel for step in workload.all_steps())),
+        tuple(f"{name}={int(v) if isinstance(v, bool) else v}" for name, v in values.items()),
+        evaluator.count("compute_capability"),
+    )
+
+
+class UnplacedCall(NamedTuple):
+    """A call in which each buffer is still its name."""
+
     blocks: tuple[int, ...]
     threads: tuple[int, ...]
-    shared_bytes: int = 0
-    arguments: tuple[bytes, ...] = ()
+    shared_bytes: int
+    arguments: tuple[bytes | str, ...]
+
+    def at(self, addresses: Mapping[str, int]) -> Call:
+        packed = (struct.pack("P", addresses[each]) if isinstance(each, str) else each for each in self.arguments)
+        return Call(self.blocks, self.threads, self.shared_bytes, tuple(packed))
 
 
-def call_of(step: Step, signature: str, evaluator: Evaluator, addresses: Mapping[str, int]) -> Call:
+def call_of(step: Step, signature: str, evaluator: Evaluator, buffers: Collection[str]) -> UnplacedCall:
     args = step.args or ()
     if len(args) != len(signature):
         raise InputError(f"Kernel {step.kernel} takes {len(signature)} arguments, but args has {len(args)}.")
@@ -41,18 +58,17 @@ def call_of(step: Step, signature: str, evaluator: Evaluator, addresses: Mapping
     packed = []
     for position, (argument, code) in enumerate(zip(args, signature, strict=True), start=1):
         try:
-            packed.append(_pack(argument, code, evaluator, addresses))
+            packed.append(_pack(argument, code, evaluator, buffers))
         except ValueError as error:
             raise InputError(f"Argument {position} of {step.kernel}, '{argument}', {error}.") from None
-    return Call(blocks, threads, evaluator.count(step.shared_bytes), tuple(packed))
+    return UnplacedCall(blocks, threads, evaluator.count(step.shared_bytes), tuple(packed))
 
 
 def check_launchable(workload: KernelWorkload, evaluator: Evaluator) -> None:
     """Raises InputError where the workload does not compile or its arguments do not fit."""
-    signatures = compiled(Program.of(workload, evaluator)).signatures
-    addresses = dict.fromkeys([*workload.buffers, ERRORS_ARGUMENT], 0)
-    for step in workload.steps().values():
-        call_of(step, signatures[step.kernel], evaluator, addresses)
+    signatures = compiled(source_of(workload, evaluator)).signatures
+    for step in workload.all_steps():
+        call_of(step, signatures[step.kernel], evaluator, (*workload.buffers, ERRORS))
 
 
 def _dimensions(shape: Shape | None, evaluator: Evaluator) -> tuple[int, ...]:
@@ -61,15 +77,15 @@ def _dimensions(shape: Shape | None, evaluator: Evaluator) -> tuple[int, ...]:
     return (*counts, 1, 1)[:3]
 
 
-def _pack(argument: Expression, code: str, evaluator: Evaluator, addresses: Mapping[str, int]) -> bytes:
+def _pack(argument: Expression, code: str, evaluator: Evaluator, buffers: Collection[str]) -> bytes | str:
     if code == "x":
         raise ValueError("cannot be passed: only pointers, integers, bool, float and double can")
-    if isinstance(argument, str) and argument in addresses:
+    if isinstance(argument, str) and argument in buffers:
         if code != "P":
             raise ValueError(f"is a buffer, but the kernel takes {_TYPE_NAMES[code]} there")
-        return struct.pack("P", addresses[argument])
+        return argument
     if code == "P":
-        raise ValueError(f"is not a buffer, but the kernel takes a pointer there. Buffers: {', '.join(addresses)}")
+        raise ValueError(f"is not a buffer, but the kernel takes a pointer there. Buffers: {', '.join(buffers)}")
     value = evaluator.number(argument)
     try:
         return struct.pack(f"={code}", int(value) if code not in "fd" and value == int(value) else value)

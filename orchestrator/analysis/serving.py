@@ -1,0 +1,32 @@
+"""Which level served a read's bytes, by its counters alone."""
+
+from orchestrator.model.counters import DRAM_READ_BYTES, L1_HITS, L1_LOADS, L2_HITS, L2_READS, SECTOR_BYTES, lookup
+from orchestrator.model.rows import Row
+
+# L1's misses only slow a read down. Bytes from a nearer level would make a farther one look faster than it is.
+_MOST_OF_L1, _ALL = 0.95, 0.99
+
+
+def is_one_sound_launch(row: Row) -> bool:
+    """Whether its time and its counters describe the same launch, and passed their checks."""
+    is_steady = row["cache_state"] in ("settled", "flushed") and row["profiler"] != "ncu_kernel_replay"
+    return bool(row["timed"] == "timestamps" and is_steady and not row["failed_checks"])
+
+
+def levels_serving(row: Row) -> set[str]:
+    """Empty where levels share the bytes, or the counters are missing. Either half of L2 is also `L2`."""
+    loads, l1_hits, reads, hits, fetched = (
+        lookup(row, name) for name in (L1_LOADS, L1_HITS, L2_READS, L2_HITS, DRAM_READ_BYTES)
+    )
+    if loads and l1_hits is not None and l1_hits >= _MOST_OF_L1 * loads:
+        return {"L1"}
+    claimed = row["bytes_moved"]
+    if not (reads and claimed) or hits is None or fetched is None or SECTOR_BYTES * reads < _ALL * claimed:
+        return set()
+    from_dram, from_near = fetched / claimed, hits / reads
+    if from_dram >= (1 + _ALL) / 2:
+        return {"DRAM"}
+    if from_dram > 1 - _ALL:
+        return set()
+    # A hit in the far half counts as a miss, but fetches nothing from DRAM.
+    return {"L2", "near L2"} if from_near >= _ALL else {"L2", "far L2"} if from_near <= 1 - _ALL else {"L2"}

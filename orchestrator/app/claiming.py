@@ -1,0 +1,77 @@
+"""Plans a sweep on GPUs that no other sweep is using, and keeps them until it ends."""
+
+import random
+import time
+from collections.abc import Callable
+
+from orchestrator.app.planning import plan_on
+from orchestrator.cluster.nodes import Cluster
+from orchestrator.model.hardware import Node, site_label
+from orchestrator.model.sweep import Sweep
+from orchestrator.planning.placement import GpuStates
+from orchestrator.planning.planner import Plan
+from orchestrator.store.history import History
+
+_POLL_S = (0.1, 0.3)  # Random, so that two sweeps which collide do not collide again.
+_MOST_NAMED = 4
+
+
+class Claims:
+    def __init__(self, sweep: Sweep, cluster: Cluster, history: History, tell: Callable[[str], None]) -> None:
+        self._sweep, self._cluster, self._history, self._tell = sweep, cluster, history, tell
+        self._earlier = history.nodes_ever()
+        here = cluster.uuids
+        self._gone = frozenset(gpu.uuid for node in self._earlier for gpu in node.gpus if gpu.uuid not in here)
+
+    @property
+    def nodes(self) -> list[Node]:
+        """With those of earlier starts, so that work which only an absent GPU can do stays to be done."""
+        present = self._cluster.nodes
+        here, names = self._cluster.uuids, {node.name for node in present}
+        absent = (node for node in self._earlier if any(gpu.uuid not in here for gpu in node.gpus))
+        return [*present, *(n.model_copy(update={"name": n.name + " (absent)" * (n.name in names)}) for n in absent)]
+
+    def first_plan(self) -> Plan:
+        """Waits while it needs a GPU that another sweep has."""
+        taken, has_told = self._cluster.taken_by_other_sweeps(), False
+        while True:
+            plan = self._plan(taken)
+            # A point may have been skipped for memory that the other sweep will give back.
+            awaited = (self._gpus_in(plan) | {uuid for s in plan.skips if s.site for uuid in s.site.uuids}) & taken
+            if not awaited and self._cluster.claim(self._gpus_in(plan)):
+                return plan
+            if awaited and not has_told:
+                self._tell(f"Another sweep is measuring on {self._named(awaited)}. Waiting for it to end.")
+                has_told = True
+            before = taken
+            while True:
+                time.sleep(random.uniform(*_POLL_S))
+                if (taken := self._cluster.taken_by_other_sweeps()) != before or not awaited:
+                    break
+            self._cluster.describe_again()
+
+    def plan_without(self, lost: frozenset[str]) -> Plan | None:
+        """Moves work that named no GPU to a like one. None where nothing new is lost, or no stand-in is free."""
+        if lost <= self._gone:
+            return None
+        self._gone |= lost
+        plan = self._plan(self._cluster.taken_by_other_sweeps(without=self._gone))
+        stand_ins = self._gpus_in(plan) - self._cluster.claimed
+        if not self._cluster.claim(stand_ins):
+            return None
+        if stand_ins:
+            self._tell(f"Going on with {self._named(stand_ins)}, so this sweep's rows come from more than one GPU.")
+        return plan
+
+    def _plan(self, taken: frozenset[str]) -> Plan:
+        states = GpuStates(kept=frozenset(self._history.kept_gpus), taken=taken, gone=self._gone)
+        return plan_on(self._sweep, self.nodes, states)
+
+    def _gpus_in(self, plan: Plan) -> set[str]:
+        distinct = {id(span.sites): span.sites for span in plan.spans}.values()
+        return {uuid for sites in distinct for site in sites for uuid in site.uuids} - self._gone
+
+    def _named(self, uuids: set[str]) -> str:
+        nodes = self._cluster.nodes
+        names = [site_label(node.name, gpu.index) for node in nodes for gpu in node.gpus if gpu.uuid in uuids]
+        return ", ".join(names[:_MOST_NAMED]) + f" and {len(names) - _MOST_NAMED:,} more" * (len(names) > _MOST_NAMED)

@@ -1,0 +1,30 @@
+"""Processes that are slow to start, begun before the config is even read. Keep its imports light."""
+
+import contextlib
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from orchestrator.tracking.uploader import Uploader
+from orchestrator.worker.process import GPU_WORKER, Worker
+
+
+@dataclass(frozen=True)
+class HeadStart:
+    """A sweep takes those that it turns out to need."""
+
+    uploader: Uploader | None = None
+    gpu_worker: Worker | None = None
+
+
+@contextlib.contextmanager
+def head_start(overrides: Sequence[str]) -> Iterator[HeadStart]:
+    with contextlib.ExitStack() as stack:
+        worker = uploader = None
+        if Path("/dev/nvidiactl").exists() and not {"cluster=ray", "cluster=recorded"} & set(overrides):
+            worker = stack.enter_context(contextlib.closing(Worker.start(GPU_WORKER, dict(os.environ))))
+            worker.send("start_up")
+        if "tracking=none" not in overrides:
+            uploader = stack.enter_context(contextlib.closing(Uploader()))
+        yield HeadStart(uploader, worker)

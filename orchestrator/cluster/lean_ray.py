@@ -1,0 +1,54 @@
+"""Makes a private Ray start in a third of its usual time, through private parts of Ray that a test holds it to."""
+
+import contextlib
+import socket
+import time
+from collections.abc import Iterator
+from typing import Any
+
+_REGISTRATION_POLL_S, _REGISTRATION_WAIT_S = 0.005, 10
+_UNUSED_PORTS = ("metrics_agent_port", "metrics_export_port", "dashboard_agent_listen_port")
+
+
+def leave_out_dashboards() -> None:
+    """Three processes that serve only dashboards and autoscaling, and double the time to start and stop."""
+    from ray._private.node import Node
+
+    for unneeded in ("start_api_server", "start_monitor", "start_log_monitor"):
+        setattr(Node, unneeded, lambda *_, **__: None)
+
+
+@contextlib.contextmanager
+def without_waiting_for_agents() -> Iterator[None]:
+    """The raylet waits until two Python helpers have started and named their ports, so we name them first.
+
+    Ray then sleeps a whole second if its first look does not find the raylet, so we look more often.
+    """
+    from ray import _raylet
+    from ray._private import node, utils
+
+    usual = node.Node.start_raylet
+
+    def start_raylet(self: Any, *arguments: Any, **options: Any) -> None:
+        # With a Ray that has moved any of this, the start is only slower.
+        with contextlib.suppress(AttributeError, TypeError):
+            for name in _UNUSED_PORTS:
+                getattr(_raylet, "persist_port")(self._session_dir, self._node_id, name, -1)  # noqa: B009
+            self._ray_params.runtime_env_agent_port = reserved.getsockname()[1]
+        usual(self, *arguments, **options)
+        deadline = time.monotonic() + _REGISTRATION_WAIT_S
+        with contextlib.suppress(AttributeError, TypeError):
+            while not self.get_gcs_client().get_all_node_info() and time.monotonic() < deadline:
+                time.sleep(_REGISTRATION_POLL_S)
+
+    # Bound but not listening: no other program is given this port, and the helper can still take it.
+    with socket.socket() as reserved:
+        reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        reserved.bind(("127.0.0.1", 0))
+        node.Node.start_raylet = start_raylet  # type: ignore[method-assign]
+        # Ray then starts its helper as a plain `pip install ray` would, with no metrics to load or serve.
+        utils.get_dashboard_dependency_error = lambda: ImportError("not needed")
+        try:
+            yield
+        finally:
+            node.Node.start_raylet = usual  # type: ignore[method-assign]

@@ -1,0 +1,89 @@
+"""What a workload makes of one point, and all that the timer and the profilers know of it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from orchestrator.model.base import Scalar
+from orchestrator.model.work import Point
+
+# An operation can move its buffers up by as much as this, for the timer to see what their addresses do to its time.
+MOST_RELOCATION_BYTES = 8 * 2**20
+
+
+@dataclass(frozen=True)
+class Declaration:
+    """What a point claims about itself. Checks hold the measurements to it."""
+
+    bytes_moved: float | None = None
+    link_bytes: dict[str, float] = field(default_factory=dict)  # By aperture.
+    expected: dict[str, float] = field(default_factory=dict)  # By counter.
+    auto_parameters: dict[str, Scalar] = field(default_factory=dict)
+
+
+class Latency(NamedTuple):
+    """Of one access, by a kernel's own clocks."""
+
+    cycles: float
+    ns: float
+
+
+class Operation(ABC):
+    """GPU work inside the worker. The same `run` is checked, timed and counted."""
+
+    point: Point
+    bytes_used: int  # Of all its buffers.
+    pins_lines: bool = False  # Whether it may mark lines to outlive a flush.
+    kernel_rows: Sequence[str] = ()  # The kernels of `run`, where each is to get a row.
+
+    @property
+    @abstractmethod
+    def declaration(self) -> Declaration: ...
+
+    @abstractmethod
+    def reset(self) -> None:
+        """Gives the buffers their first contents."""
+
+    @abstractmethod
+    def run(self) -> None:
+        """Queues the measured kernels."""
+
+    @abstractmethod
+    def verify(self) -> bool:
+        """Resets, runs once, waits, and says whether the output is right."""
+
+    @abstractmethod
+    def relocated(self, offset: int) -> "Operation":
+        """The same work, with its buffers `offset` bytes further up."""
+
+    def warm_up(self) -> None:
+        """Leaves the caches as `run` does. An operation may know a quicker way."""
+        self.run()
+
+    def read_latency(self) -> Latency | None:
+        """What the last run measured itself, if it does."""
+        return None
+
+
+@dataclass(frozen=True)
+class Command:
+    """A process to start, and which of its kernels to profile."""
+
+    argv: Sequence[str]
+    filters: Sequence[str] = ()  # ncu's options.
+    env: Mapping[str, str] = field(default_factory=dict)
+    cwd: str | None = None
+    time_limit_s: float | None = None
+
+
+class Program(ABC):
+    """GPU work in a process of its own, which only ncu can reach."""
+
+    point: Point
+    declaration: Declaration
+
+    @abstractmethod
+    def staged(self, folder: Path) -> Command:
+        """Puts what the program needs into an empty folder."""

@@ -1,0 +1,115 @@
+"""One point of a kernel workload, laid out in memory and ready to launch."""
+
+import copy
+from collections.abc import Callable
+from functools import cached_property
+
+from orchestrator.gpu.device import Launcher
+from orchestrator.gpu.memory import round_up
+from orchestrator.gpu.workspace import Workspace
+from orchestrator.model.expressions import Evaluator
+from orchestrator.model.hardware import Gpu
+from orchestrator.model.operation import MOST_RELOCATION_BYTES, Declaration, Latency, Operation
+from orchestrator.model.work import Point
+from orchestrator.operations.kernel.arguments import UnplacedCall, call_of, source_of
+from orchestrator.operations.kernel.workload import CHECKING, ERRORS, KernelWorkload
+
+_BUFFER_ALIGNMENT = 4096
+# One loop fills the caches and the next finds them filled. The timer adds whole launches where that is too little.
+_WARM_UP_LOOPS = 2
+
+
+class KernelLaunches(Operation):
+    """Making one may move the arenas, so make all of a job's before launching any."""
+
+    def __init__(self, workload: KernelWorkload, point: Point, gpu: Gpu, workspace: Workspace) -> None:
+        self.point, self._workload, self._gpu, self._workspace = point, workload, gpu, workspace
+        self._device = workspace.device
+        self._evaluator = evaluator = point.evaluator(workload, gpu)
+        self._binary, self._functions = self._device.load(source_of(workload, evaluator))
+        self.pins_lines = self._binary.has_cache_hints
+        self.kernel_rows = [step.kernel for step in workload.steps["run"]] if workload.row_per_kernel else ()
+        self._places: dict[str, tuple[str, int, int]] = {}
+        used: dict[str, int] = {}
+        for name, buffer in workload.buffers.items():
+            aperture, size = buffer.aperture_in(evaluator.scope), evaluator.count(buffer.size)
+            self._places[name] = aperture, used.setdefault(aperture, 0), size
+            used[aperture] += round_up(max(size, 1), _BUFFER_ALIGNMENT)
+        for aperture, size in used.items():
+            workspace.arenas[aperture].reserve(size + MOST_RELOCATION_BYTES)
+        self.bytes_used = sum(used.values())
+        self._offset = 0
+        self._calls: dict[str, list[UnplacedCall]] = {}  # Shared with its relocated copies.
+        self._launchers: dict[str, list[Launcher]] = {}
+
+    @cached_property
+    def declaration(self) -> Declaration:
+        return self._workload.declaration(self.point, self._evaluator)
+
+    def reset(self) -> None:
+        if self._workload.setup:
+            self._launch("setup")
+        else:
+            # Otherwise the kernel would see whatever the previous point left.
+            for name, (_, _, size) in self._places.items():
+                self._device.zero(self._address_of(name), size)
+
+    def run(self) -> None:
+        self._launch("run")
+
+    def warm_up(self) -> None:
+        if self._workload.warm_up:
+            self._launch("warm_up")
+        elif self.declaration.auto_parameters:
+            self._launch("run", "shortened", self._shortened)
+        else:
+            self.run()
+
+    def verify(self) -> bool:
+        self._device.zero(self._workspace.errors_word, 4)
+        self.reset()
+        if self._workload.uses_checking:
+            self._launch("run", "checked", lambda: self._changed(**{CHECKING: 1}))
+        else:
+            self.run()
+        if self._workload.check:
+            self._launch("check")
+        _ = self.declaration  # While the GPU works, and so that a mistake in it fails only this point.
+        return self._device.read(self._workspace.errors_word, "I") == (0,)
+
+    def relocated(self, offset: int) -> Operation:
+        moved = copy.copy(self)
+        moved._offset, moved._launchers = offset, {}
+        return moved
+
+    def read_latency(self) -> Latency | None:
+        if not (clock := self._workload.self_timed):
+            return None
+        cycles, ns = self._device.read(self._address_of(clock.buffer), "QQ")
+        accesses = max(1, self._evaluator.count(clock.accesses))
+        return Latency(cycles / accesses, ns / accesses)
+
+    def _shortened(self) -> Evaluator:
+        counts = self.declaration.auto_parameters.items()
+        return self._changed(**{name: min(int(count), _WARM_UP_LOOPS) for name, count in counts})
+
+    def _changed(self, **changes: int) -> Evaluator:
+        return self.point.evaluator(self._workload, self._gpu, **changes)
+
+    def _address_of(self, buffer: str) -> int:
+        aperture, start, _ = self._places[buffer]
+        return self._workspace.arenas[aperture].address + start + self._offset
+
+    def _launch(self, role: str, variant: str = "", evaluator_of: Callable[[], Evaluator] | None = None) -> None:
+        key, steps = role + variant, self._workload.steps[role]
+        if key not in self._launchers:
+            addresses = {name: self._address_of(name) for name in self._places} | {ERRORS: self._workspace.errors_word}
+            if key not in self._calls:
+                evaluator, signatures = evaluator_of() if evaluator_of else self._evaluator, self._binary.signatures
+                self._calls[key] = [call_of(step, signatures[step.kernel], evaluator, addresses) for step in steps]
+            self._launchers[key] = [
+                self._device.launcher(self._functions[step.kernel], call.at(addresses))
+                for step, call in zip(steps, self._calls[key], strict=True)
+            ]
+        for launch in self._launchers[key]:
+            launch()

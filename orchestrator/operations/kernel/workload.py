@@ -1,0 +1,228 @@
+"""The YAML of a kernel workload, and what planning asks of it."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Annotated, ClassVar, Self, get_args
+
+from pydantic import Field
+
+from orchestrator.model.base import Aperture, Frozen, Scalar
+from orchestrator.model.errors import InputError, unknown_value
+from orchestrator.model.expressions import Evaluator, Expression, Scope, names_in, refuse_undefined
+from orchestrator.model.operation import Declaration, Operation
+from orchestrator.model.work import Job, Point
+from orchestrator.model.workload import Demand, Workload, WorkloadFile, fingerprint_of
+from orchestrator.operations.kernel.sources import code_of, with_its_headers
+
+if TYPE_CHECKING:
+    from orchestrator.gpu.workspace import Workspace
+
+Shape = Expression | Annotated[tuple[Expression, ...], Field(min_length=1, max_length=3)]
+
+ERRORS = "errors"  # A kernel argument: a zeroed 32-bit word that must still be zero after the check.
+CHECKING = "checking"  # A name in expressions: 1 in the launch whose output is checked, else 0.
+SUSTAINED_LOOPS = "sustained_loops"  # A name in `repeat_count`.
+# Traffic that takes 100 us or more, so that starting and ending the launch is about 1% of its time.
+_SUSTAINED_BYTES = {"device": 3 * 2**28, "peer": 2**26, "sysmem": 2**23}
+# A loop over a small buffer takes a memory latency, however few its bytes.
+_MOST_SUSTAINED_LOOPS = 256
+
+
+class Buffer(Frozen):
+    size: Expression
+    aperture: str = "aperture"  # An aperture, or the name of the axis that gives one.
+
+    def aperture_in(self, axes: Scope) -> str:
+        return self.aperture if self.aperture in get_args(Aperture) else str(axes[self.aperture])
+
+
+class Step(Frozen):
+    """One launch. It takes what it leaves out from the workload's own."""
+
+    kernel: str
+    args: tuple[Expression, ...] | None = None
+    blocks: Shape | None = None
+    threads: Shape | None = None
+    shared_bytes: Expression = 0
+
+
+class SelfTimed(Frozen):
+    """The kernel stores two 64-bit words, its cycles and nanoseconds, at the start of `buffer`."""
+
+    buffer: str
+    accesses: Expression
+
+
+class KernelWorkload(Workload):
+    """docs/workloads.md describes the keys."""
+
+    KEY: ClassVar[str] = "kernel"
+
+    source: str  # The file's name; `files` holds its text and that of its local headers.
+    files: dict[str, str] = {}
+    kernel: str
+    defines: dict[str, Expression] = {}
+    buffers: dict[str, Buffer] = {}
+    args: tuple[Expression, ...] = ()
+    blocks: Shape
+    threads: Shape
+    shared_bytes: Expression = 0
+    then: tuple[Step, ...] = ()
+    row_per_kernel: bool = False
+    setup: Step | None = None
+    warm_up: Step | None = None
+    check: Step | None = None
+    repeat: str | None = None
+    repeat_when: Expression = True
+    repeat_count: Expression = SUSTAINED_LOOPS
+    self_timed: SelfTimed | None = None
+    link_bytes: Expression | dict[str, Expression] | None = None
+    expect: dict[str, Expression] = {}
+
+    @classmethod
+    def load(cls, file: WorkloadFile) -> Self:
+        workload = file.validated(cls, file.content)
+        source = file.find(workload.source)
+        return workload.model_copy(update={"source": source.name, "files": with_its_headers(source, file)})
+
+    @cached_property
+    def steps(self) -> dict[str, list[Step]]:
+        """The launches of `run`, `setup`, `warm_up` and `check`, each complete."""
+        shared = {"args": self.args, "blocks": self.blocks, "threads": self.threads}
+        given = {
+            "run": [Step(kernel=self.kernel, shared_bytes=self.shared_bytes), *self.then],
+            **{role: [step] for role in ("setup", "warm_up", "check") if (step := getattr(self, role))},
+        }
+        return {
+            role: [
+                step.model_copy(update={key: value for key, value in shared.items() if getattr(step, key) is None})
+                for step in steps
+            ]
+            for role, steps in given.items()
+        }
+
+    @cached_property
+    def uses_checking(self) -> bool:
+        return CHECKING in self.with_their_sources(self.names_that_act())
+
+    def all_steps(self) -> list[Step]:
+        return [step for steps in self.steps.values() for step in steps]
+
+    def names_that_act(self) -> set[str]:
+        names = self._names_in_layout()
+        for step in self.all_steps():
+            values = tuple(arg for arg in step.args or () if arg not in (*self.buffers, ERRORS))
+            names |= _names_in_all((values, step.blocks, step.threads, step.shared_bytes))
+        return names
+
+    def check_names(self, known: set[str]) -> None:
+        for name in {CHECKING, ERRORS} & {*self.parameters, *self.let}:
+            raise InputError(f"'{name}' is taken. Choose another name.")
+        for name, buffer in self.buffers.items():
+            if buffer.aperture not in (places := (*get_args(Aperture), "aperture", *self.parameters)):
+                raise unknown_value(f"buffers.{name}.aperture", buffer.aperture, places)
+        if self.repeat and self.repeat not in self.parameters:
+            raise unknown_value("repeat", self.repeat, self.parameters)
+        if self.self_timed and self.self_timed.buffer not in self.buffers:
+            raise unknown_value("self_timed.buffer", self.self_timed.buffer, self.buffers)
+        link_bytes = self.link_bytes if isinstance(self.link_bytes, dict) else {}
+        for name in link_bytes.keys() - self.buffers.keys():
+            raise unknown_value("link_bytes", name, self.buffers)
+        describing = [
+            *self.let.values(),
+            *(each.that for each in self.requires),
+            *(link_bytes.values() if isinstance(self.link_bytes, dict) else [self.link_bytes]),
+            *self.expect.values(),
+            self.bytes_moved,
+            self.repeat_when,
+            self.self_timed.accesses if self.self_timed else None,
+        ]
+        used = self.names_that_act() | _names_in_all(describing) | names_in(self.repeat_count) - {SUSTAINED_LOOPS}
+        refuse_undefined(used, known | {CHECKING}, also_offered=(*self.buffers, ERRORS))
+
+    def apertures(self, axes: Scope) -> set[str]:
+        return {buffer.aperture_in(axes) for buffer in self.buffers.values()}
+
+    def demand(self, evaluator: Evaluator) -> Demand:
+        demand: Demand = defaultdict(int)
+        for buffer in self.buffers.values():
+            demand[buffer.aperture_in(evaluator.scope)] += evaluator.count(buffer.size)
+        return demand
+
+    def names_in_demand(self) -> set[str]:
+        sizes = {name for buffer in self.buffers.values() for name in (buffer.aperture, *names_in(buffer.size))}
+        names = super().names_in_demand() | self.with_their_sources(sizes)
+        # A count that is chosen for each point can depend on any axis.
+        return names | {"aperture", "cache_control", *self.parameters} if self.repeat in names else names
+
+    def check_point(self, evaluator: Evaluator) -> None:
+        from orchestrator.operations.kernel.arguments import check_launchable
+
+        check_launchable(self, evaluator)
+
+    def counters_named(self) -> set[str]:
+        return set(self.expect)
+
+    def auto_parameter(self, cache_control: Scalar) -> str | None:
+        # Raising a count that also sizes a buffer or sets a macro would change more than the launch's length.
+        is_free = self.repeat and self.repeat not in self.with_their_sources(self._names_in_layout())
+        return self.repeat if is_free and cache_control == "none" else None
+
+    def evaluator(self, scope: Scope) -> Evaluator:
+        scope = {CHECKING: 0, **scope}
+        if self.repeat and self.repeat not in scope:
+            return Evaluator(scope, {**self.let, self.repeat: partial(self._sustained_count, self.repeat, scope)})
+        return Evaluator(scope, self.let)
+
+    def prepare(self, point: Point, job: Job, workspace: "Workspace") -> Operation:
+        from orchestrator.operations.kernel.launches import KernelLaunches
+
+        return KernelLaunches(self, point, job.site.gpu, workspace)
+
+    def declaration(self, point: Point, evaluator: Evaluator) -> Declaration:
+        expected = {name: evaluator.number(expression) for name, expression in self.expect.items()}
+        is_auto = self.repeat and self.repeat not in point.curve.params
+        return Declaration(
+            bytes_moved=None if self.bytes_moved is None else evaluator.number(self.bytes_moved),
+            link_bytes=self._link_bytes(point, evaluator),
+            expected={name: count for name, count in expected.items() if count >= 0},
+            auto_parameters={self.repeat: evaluator.value(self.repeat)} if self.repeat and is_auto else {},
+        )
+
+    def fingerprint(self) -> str:
+        code = {name: code_of(text) for name, text in self.files.items()}
+        return fingerprint_of(self.model_dump(mode="json") | {"files": code})
+
+    def _names_in_layout(self) -> set[str]:
+        names = _names_in_all(self.defines.values())
+        for buffer in self.buffers.values():
+            names |= names_in(buffer.size) | {buffer.aperture} - set(get_args(Aperture))
+        return names
+
+    def _sustained_count(self, repeat: str, scope: Scope) -> Scalar:
+        parameter = self.parameters[repeat]
+        least = parameter.default_for(scope)
+        evaluator = Evaluator({**scope, repeat: least}, self.let)
+        if not evaluator.value(self.repeat_when):
+            return least
+        share = sum(size / _SUSTAINED_BYTES[aperture] for aperture, size in self.demand(evaluator).items())
+        evaluator.scope.setdefault(SUSTAINED_LOOPS, math.ceil(1 / max(share, 1 / _MOST_SUSTAINED_LOOPS)))
+        count = max(evaluator.count(self.repeat_count), evaluator.count(least))
+        return count if parameter.max is None else min(count, int(parameter.max))
+
+    def _link_bytes(self, point: Point, evaluator: Evaluator) -> dict[str, float]:
+        if not isinstance(self.link_bytes, dict):
+            aperture = point.curve.aperture
+            return {aperture: evaluator.number(self.link_bytes)} if aperture and self.link_bytes is not None else {}
+        crossing: dict[str, list[float]] = defaultdict(list)
+        for name, expression in self.link_bytes.items():
+            crossing[self.buffers[name].aperture_in(evaluator.scope)].append(evaluator.number(expression))
+        # Reads and writes share DRAM's bus, while PCIe and NVLink carry both ways at once.
+        return {aperture: (sum if aperture == "device" else max)(sizes) for aperture, sizes in crossing.items()}
+
+
+def _names_in_all(expressions: Iterable[Expression | tuple[Expression, ...] | None]) -> set[str]:
+    flat = (one for each in expressions for one in (each if isinstance(each, tuple) else (each,)))
+    return {name for expression in flat if expression is not None for name in names_in(expression)}

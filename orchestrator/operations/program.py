@@ -1,0 +1,125 @@
+"""A user's own command line."""
+
+import posixpath
+import re
+import shutil
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
+
+from pydantic import Field
+
+from orchestrator.model.base import Scalar
+from orchestrator.model.errors import InputError
+from orchestrator.model.expressions import Scope, names_in, refuse_undefined
+from orchestrator.model.operation import Command, Declaration, Program
+from orchestrator.model.topology import parse_topology
+from orchestrator.model.work import Job, Point
+from orchestrator.model.workload import Workload, WorkloadFile
+
+if TYPE_CHECKING:
+    from orchestrator.gpu.workspace import Workspace
+
+_PLACEHOLDER = re.compile(r"\{\{|\}\}|\{([A-Za-z_]\w*)\}")
+_FORMULA = re.compile(r"\{\s*(\w+)[^{}]*\}")
+
+
+class ProgramWorkload(Workload):
+    """docs/workloads.md describes the keys."""
+
+    KEY: ClassVar[str] = "command"
+    IS_PROGRAM: ClassVar[bool] = True
+
+    command: Annotated[tuple[Scalar, ...], Field(min_length=1)]
+    env: dict[str, Scalar] = {}
+    cwd: str | None = None
+    files: dict[str, str] = {}  # Text files that travel with the command, by relative path.
+    kernel_name: str | None = None
+    nvtx_include: str | None = None
+    launch_skip: Annotated[int, Field(ge=0)] = 0
+    launch_count: Annotated[int, Field(ge=1)] | None = None
+    time_limit_s: Annotated[float, Field(gt=0)] = 600
+
+    @classmethod
+    def load(cls, file: WorkloadFile) -> Self:
+        content = dict(file.content)
+        if isinstance(content["command"], str):
+            raise InputError("command: write a list, as in [./app, --size, '{footprint}']. No shell splits it.")
+        # YAML would turn 1.10 into 1.1, off into False and 010 into 8, so these are read again as text.
+        typed = file.as_typed()
+        if isinstance(content["command"], list):
+            content["command"] = list(map(_as_typed, content["command"], typed["command"]))
+        if isinstance(content.get("env"), dict):
+            values = map(_as_typed, content["env"].values(), typed["env"].values())
+            content["env"] = dict(zip(typed["env"], values, strict=False))
+        names = content.pop("files", [])
+        files = {}
+        for name in map(str, names if isinstance(names, list) else [names]):
+            inside, path = posixpath.normpath(name), file.find(name)
+            files[path.name if inside.startswith(("/", "..")) else inside] = file.text_of(path)
+        return file.validated(cls, content | {"files": files})
+
+    def names_that_act(self) -> set[str]:
+        texts = (*self.command, *self.env.values(), self.kernel_name, self.nvtx_include)
+        return {match[1] for text in texts for match in _PLACEHOLDER.finditer(str(text)) if match[1]} - {"files"}
+
+    def check_names(self, known: set[str]) -> None:
+        for text in map(str, (*self.command, *self.env.values())):
+            if (match := _FORMULA.search(_PLACEHOLDER.sub("", text))) and match[1] in known:
+                raise InputError(f"{match[0]} is never filled in: braces hold one name. Work it out under let.")
+        describing = (*self.let.values(), *(each.that for each in self.requires), self.bytes_moved or 0)
+        refuse_undefined(self.names_that_act().union(*map(names_in, describing)), known)
+
+    def apertures(self, axes: Scope) -> set[str]:
+        return {str(axes.get("aperture", "peer" if parse_topology(axes["topology"]).is_pair else "device"))}
+
+    def prepare(self, point: Point, job: Job, workspace: "Workspace") -> Program:
+        return _CommandLine(self, point, job)
+
+
+def _as_typed(value: Any, typed: Any) -> Any:
+    if isinstance(value, dict) and list(value.values()) == [None]:  # {footprint} with no quotes around it.
+        return "{" + str(*value) + "}"
+    return value if isinstance(value, str) else typed
+
+
+class _CommandLine(Program):
+    def __init__(self, workload: ProgramWorkload, point: Point, job: Job) -> None:
+        self.point, self._workload, self._job = point, workload, job
+        self._evaluator = point.evaluator(workload, job.site.gpu)
+        self.declaration = Declaration(
+            None if workload.bytes_moved is None else self._evaluator.number(workload.bytes_moved)
+        )
+
+    def staged(self, folder: Path) -> Command:
+        workload, site = self._workload, self._job.site
+        for name, text in workload.files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_text(text, encoding="utf-8")
+            (folder / name).chmod(0o700)
+        self._evaluator.scope["files"] = str(folder)
+        if workload.cwd and not Path(workload.cwd).is_dir():
+            raise InputError(f"The working directory {workload.cwd} does not exist on {site.node}.")
+        name, *arguments = map(self._filled_in, workload.command)
+        # Nodes need not have the folder that the sweep was started in.
+        cwd = workload.cwd or (self._job.cwd if Path(self._job.cwd).is_dir() else str(folder))
+        if not (found := shutil.which(str(Path(cwd, name)) if "/" in name else name)):
+            raise InputError(f"'{name}' is not a program that {site.node} can run.")
+        env = {key: self._filled_in(value) for key, value in workload.env.items()}
+        env["CUDA_VISIBLE_DEVICES"] = ",".join(site.uuids)
+        return Command([found, *arguments], self._filters(), env, cwd, workload.time_limit_s)
+
+    def _filled_in(self, text: Scalar) -> str:
+        return _PLACEHOLDER.sub(
+            lambda match: str(self._evaluator.value(match[1])) if match[1] else match[0][0], str(text)
+        )
+
+    def _filters(self) -> list[str]:
+        workload = self._workload
+        options = {
+            "kernel-name": workload.kernel_name,
+            "nvtx-include": workload.nvtx_include,
+            "launch-skip": workload.launch_skip,
+            "launch-count": workload.launch_count,
+        }
+        filters = [f"--{name}={self._filled_in(value)}" for name, value in options.items() if value]
+        return ["--nvtx", *filters] if workload.nvtx_include else filters

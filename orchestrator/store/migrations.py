@@ -1,0 +1,57 @@
+"""Brings a journal line of an older format up to the current one. The file itself is never rewritten."""
+
+from collections.abc import Callable
+from typing import Any
+
+from orchestrator.model.journal import FORMAT_VERSION
+from orchestrator.model.workload import fingerprint_of
+
+Json = dict[str, Any]
+
+
+def migrated(line: Json) -> Json:
+    for version in range(line.get("format", 1), FORMAT_VERSION):
+        line = _FROM[version](line) | {"format": version + 1}
+    return line
+
+
+def _from_1(line: Json) -> Json:
+    if line["line"] == "start":
+        sweep = line["sweep"]
+        axes = sweep.pop("workload_axes")
+        sweep["workloads"] = {
+            name: _workload_from_1(name, each, axes[name]) for name, each in sweep["workloads"].items()
+        }
+    elif line["line"] == "entry":
+        if site := line["site"]:
+            gpus = {"accessor": site.pop("gpu"), "owner": site.pop("peer")}
+            site["gpus"] = {role: gpu for role, gpu in gpus.items() if gpu}
+        apertures = {curve["id"]: curve["aperture"] for curve in line["curves"]}
+        for outcome in line["outcomes"]:
+            link_bytes, aperture = outcome["link_bytes"], apertures[outcome["curve"]]
+            outcome["link_bytes"] = {aperture: link_bytes} if link_bytes and aperture else {}
+            outcome["kernels"] = [_kernel_from_1(each, outcome["bytes_moved"]) for each in outcome.pop("launches")]
+    else:
+        line["remaining"] = line.pop("owed")
+    return line
+
+
+def _workload_from_1(name: str, definition: Json, axes: list[str]) -> Json:
+    return {
+        "fingerprint": fingerprint_of(definition),
+        # Findings knew a workload by its name.
+        "pattern": name if name in ("read", "write", "copy", "atomic", "chase") else None,
+        "axes": axes,
+        "parameters": {
+            key: [each["default"], *(each["values"] or ())] for key, each in definition["parameters"].items()
+        },
+        "definition": definition,
+    }
+
+
+def _kernel_from_1(launch: Json, bytes_moved: float | None) -> Json:
+    time_ns = launch["counters"].get("gpu__time_duration.sum")
+    return launch | {"timing": {"time_ns": time_ns, "timed": "ncu"} if time_ns else None, "bytes_moved": bytes_moved}
+
+
+_FROM: dict[int, Callable[[Json], Json]] = {1: _from_1}

@@ -1,0 +1,3 @@
+command: [./app, "{size}"]
+parameters: {size: 1}
+bytes_moved: 1000 * size
