@@ -48,7 +48,7 @@ class FakeGpu:
         self.launched = []  # Every kernel's name.
         self.loops_since_flush = Counter()  # By address.
         self.priority_resets = self.sessions = self.errors_word = 0
-        self.denies_counters = self.drops_records = self.is_profiling = False
+        self.denies_tracing = self.denies_counters = self.drops_records = self.is_profiling = False
         self.hit_share = self.usual_hit_share
         self.extra_ns = lambda address, size, loops_before: 0
         self.distort = lambda counters: counters
@@ -145,6 +145,9 @@ class FakeGpu:
             "cuMemcpyDtoH": copy_to_host,
             **dict.fromkeys(("cuCtxSynchronize", "cuStreamSynchronize"), lambda *_: (self._status,)),
             "cuGetErrorString": lambda _: (OK, b"simulated"),
+            "cuEventCreate": lambda _: (OK, []),
+            "cuEventRecord": lambda event, _: (OK, event.append(self._now)),
+            "cuEventElapsedTime": lambda start, end: (OK, (end[-1] - start[-1]) / 1e6),
             "cuLaunchKernel": self._launch,
         }
 
@@ -220,7 +223,7 @@ class FakeGpu:
         }
         return {name: with_struct(function) for name, function in structs.items()} | {
             "ActivityRegisterCallbacks": lambda *callbacks: setattr(self, "_callbacks", callbacks),
-            "ActivityEnable": lambda _: setattr(self, "_is_tracing", True),
+            "ActivityEnable": lambda _: _NO_PERMISSION if self.denies_tracing else setattr(self, "_is_tracing", True),
             "ActivityDisable": lambda _: setattr(self, "_is_tracing", False),
             "ActivityFlushAll": self._deliver_records,
             "ActivityGetNextRecord": self._next_record,

@@ -18,6 +18,7 @@ threads: 1024
 setup: {kernel: fill, args: [words, count]}
 check: {kernel: verify, args: [words, count, loops, errors]}
 repeat: loops
+repeat_count: sustained_loops
 bytes_moved: 4 * count * loops
 expect:
   lts__t_sectors_srcunit_tex.sum: count * loops

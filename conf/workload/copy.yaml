@@ -20,6 +20,7 @@ threads: 1024
 setup: {kernel: fill, args: [source, target, count]}
 check: {kernel: verify, args: [target, count, errors]}
 repeat: loops
+repeat_count: sustained_loops
 bytes_moved: 32 * count * loops
 link_bytes:
   source: 16 * count * loops if aperture == 'sysmem' else uncached

@@ -19,6 +19,7 @@ setup: {kernel: clear, args: [data, count]}
 check: {kernel: verify, args: [data, count, errors]}
 repeat: loops
 repeat_when: count > 32  # One request has no rate to sustain, and is there to be counted.
+repeat_count: sustained_loops
 bytes_moved: 16 * count * loops
 link_bytes: 16 * count * loops if aperture == 'sysmem' else max(0, 16 * count - cache_bytes) * loops
 expect:

@@ -69,6 +69,10 @@ class Agent:
         if self._locks:
             # They are held already, unless this agent replaces one that died.
             self._locks.wait_for(job.site.uuids)
+        if job.is_of_programs:
+            # A program may launch on its peer too, whose idle worker would still hold that GPU's counters.
+            for uuid in job.site.uuids[1:]:
+                self._supervisor(uuid).close()
         return self._supervisor(job.site.gpu.uuid)
 
     def diagnose(self, node: Node, settings: ProfilerSettings) -> list[Diagnosis]:

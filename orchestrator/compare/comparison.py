@@ -99,12 +99,15 @@ def compare(baseline: Record, candidate: Record, threshold_pct: float = DEFAULT_
 
 def _refuse_mixed_methods(*records: Record) -> None:
     """The change of method would pass for a change in the GPU, or hide one."""
-    old = [each.id for each in records if each.results["timed"].isin(FORMAT_1_METHODS).any()]
-    if old and any((each.results["timed"] == "timestamps").any() for each in records):
+    methods = [set(each.results["timed"].dropna()) - {"ncu"} for each in records]
+    old = [each.id for each, used in zip(records, methods, strict=True) if used & set(FORMAT_1_METHODS)]
+    if len(old) == 1 and all(methods):
         raise InputError(
             f"{old[0]} was timed by cachesweep 0.1, which took one launch's time from another's. Today's times are "
             "the GPU's timestamps, and the two are not comparable. Run that sweep again, and compare with the new one."
         )
+    if not old and all(methods) and methods[0].isdisjoint(methods[1]):
+        raise InputError("One sweep was timed by timestamps and the other by CUDA events, which are not comparable.")
 
 
 def _site(row: Row) -> str:

@@ -8,7 +8,7 @@ from orchestrator.analysis.selection import grouped
 from orchestrator.model.rows import Row
 
 # What two runs differ by, however steady the samples within each: a launch's own cost varies.
-_JITTER_NS = {"timestamps": 64.0, "ncu": 500.0, "launch": 400.0}
+_JITTER_NS = {"timestamps": 64.0, "events": 500.0, "ncu": 500.0, "launch": 400.0}
 # ncu times a launch once, so it comes with no noise of its own.
 _ASSUMED_NOISE = 0.007
 _SIGMA_PER_MEDIAN_DEVIATION = 1.4826

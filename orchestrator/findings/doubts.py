@@ -14,7 +14,7 @@ from orchestrator.model.plurals import counted
 from orchestrator.model.record import Record
 from orchestrator.model.rows import Row
 from orchestrator.model.sizes import format_size_range
-from orchestrator.model.topology import FLOATING_WORDS
+from orchestrator.model.topology import FLOATING_WORDS, PAIR_WORDS
 
 _PERCENTAGE = re.compile(r"(\d[\d,]*\.?\d*)%")
 _MOST_PLACES = 8
@@ -93,18 +93,20 @@ def unsteady_points(rows: Sequence[Row]) -> list[Finding]:
 
 def mixed_gpus(rows: Sequence[Row]) -> list[Finding]:
     """Where rows that name no GPU came from several, a difference between them may be the GPUs'."""
-    by_kind = grouped(
-        where(rows, topology=FLOATING_WORDS), lambda row: (row["topology"], row["gpu_model"], row["link"])
-    )
+
+    def kind_of(row: Row) -> tuple[str, str, str | None]:
+        return row["topology"], row["gpu_model"], row["link"] if row["topology"] in PAIR_WORDS else None
+
     findings = []
-    for (topology, model, _), alike in by_kind.items():
-        places = sorted({site_label(row["node"], row["gpu"]) for row in alike})
+    for (topology, model, link), alike in grouped(where(rows, topology=FLOATING_WORDS), kind_of).items():
+        places = sorted({site_label(row["node"], row["gpu"], row["peer_gpu"] if link else None) for row in alike})
         if len(places) > 1:
+            kind = "pairs" if link else "GPUs"
             findings.append(
                 Finding(
                     "several-gpus",
                     "note",
-                    f"The rows of topology={topology} come from {len(places):,} different {model} GPUs, "
+                    f"The rows of topology={topology} come from {len(places):,} different {model} {kind}, "
                     "so a small difference between rows may be the GPUs'.",
                     f"Each row names its own, such as {' and '.join(places[:2])}.",
                     "To compare variants on one GPU, run them in one sweep with grid.topology=single.",

@@ -109,6 +109,10 @@ class Device:
         """Keeps the stream busy for a random few tens of microseconds, without touching memory."""
         random.choice(self._short_spins)()
 
+    def hold(self) -> None:
+        """Keeps the stream busy while the host queues what follows."""
+        self._short_spins[-1]()
+
     def forget_priorities(self) -> None:
         """Lines loaded with evict_last would outlive a flush. GPUs without that policy refuse, harmlessly."""
         self.wait()

@@ -3,7 +3,7 @@
 import contextlib
 import time
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
 from orchestrator.analysis.checks import is_worth_recounting
@@ -12,13 +12,13 @@ from orchestrator.gpu.driver import CudaError
 from orchestrator.gpu.health import Health
 from orchestrator.gpu.workspace import Workspace
 from orchestrator.measure.cache_state import CacheState
+from orchestrator.measure.clocks import best_clock
 from orchestrator.measure.counting import Counting, JobCounts, PointCounts, profiler_for
 from orchestrator.measure.cupti_api import CuptiError
 from orchestrator.measure.ncu import ProfilerError, report_name
 from orchestrator.measure.programs import measure_program
 from orchestrator.measure.ranges import medians
 from orchestrator.measure.timer import Timed, TraceError, time_all
-from orchestrator.measure.trace import kernel_trace
 from orchestrator.model.errors import InputError
 from orchestrator.model.hardware import Site
 from orchestrator.model.operation import Operation, Program
@@ -28,6 +28,7 @@ from orchestrator.worker.protocol import SOME_POINT, Heartbeat, PoisonedError
 
 _COOL_DOWN_S = 0.02
 _SHARED = "Another process was on this GPU, so these numbers may include its work."
+_BY_EVENTS = "This GPU refuses CUPTI's timestamps, so CUDA events timed it, which add a few microseconds to a launch."
 _GROUP_S = 0.25  # Points are timed in groups of about this long.
 # First guesses of what a point takes, which measured times then correct.
 _RUNS_TO_TIME, _PASSES = 16, 4
@@ -45,12 +46,13 @@ class Measurer:
         self.workspace = Workspace(uuid)
         self.counting = Counting(self.workspace)
         self._health = Health(uuid)
+        self._clock = best_clock(self.workspace.device)
 
     def warm_up(self, job: Job) -> None:
         """Does the slow parts of a first job. Whatever fails here fails again there, and is reported."""
-        if job.workloads[job.points[0].curve.workload].IS_PROGRAM:
+        if job.is_of_programs:
             return
-        with contextlib.suppress(CudaError, CuptiError), kernel_trace().recording():
+        with contextlib.suppress(CudaError, CuptiError), self._clock.recording():
             if not job.site.peer:
                 self.workspace.move_to(job.site)
                 largest = {point.curve.id: point for point in sorted(job.points, key=_footprint)}
@@ -65,7 +67,7 @@ class Measurer:
         result = BatchResult()
         shared = self._is_shared(job.site)
         try:
-            if job.workloads[job.points[0].curve.workload].IS_PROGRAM:
+            if job.is_of_programs:
                 self._run_programs(job, heartbeat, result)
             else:
                 self._run_operations(job, heartbeat, counting_factors, result)
@@ -82,13 +84,13 @@ class Measurer:
         return bool(on_peer) or self._health.processes() > (0 if self.workspace.is_closed else 1)
 
     @contextlib.contextmanager
-    def _failing_alone(self, points: Sequence[Point], result: BatchResult) -> Iterator[None]:
+    def _failing_alone(self, point: Point, result: BatchResult) -> Iterator[None]:
         try:
             yield
         except (InputError, CudaError, CuptiError, ProfilerError, TraceError) as error:
             if not self.workspace.is_closed:
                 self.workspace.device.raise_any_fault()
-            result.outcomes += [Outcome.of(point, "failed", str(error)) for point in points]
+            result.outcomes.append(Outcome.of(point, "failed", str(error)))
 
     def _prepare(
         self, job: Job, points: Sequence[Point], heartbeat: Heartbeat, result: BatchResult
@@ -97,7 +99,7 @@ class Measurer:
         # Largest first, so that each arena is allocated once.
         for point in sorted(points, key=_footprint, reverse=True):
             heartbeat(point.id)
-            with self._failing_alone([point], result):
+            with self._failing_alone(point, result):
                 prepared.append(job.workloads[point.curve.workload].prepare(point, job, self.workspace))
         return prepared
 
@@ -108,7 +110,7 @@ class Measurer:
         for program in self._prepare(job, job.points, heartbeat, result):
             assert isinstance(program, Program)
             wanted = [] if program.point.curve.profiler == "none" else metrics
-            with self._failing_alone([program.point], result):
+            with self._failing_alone(program.point, result):
                 # The program has its own time limit, so every poll counts as progress.
                 done = measure_program(program, wanted, job.profiler, partial(heartbeat, program.point.id))
                 result.outcomes += done.outcomes
@@ -134,11 +136,10 @@ class Measurer:
         while waiting and (not measured or time.monotonic() + factors.get(profiler, 1) * counting_s < deadline):
             began, before = time.monotonic(), len(waiting)
             group = self._checked_group(waiting, max(point_s, _RANGE_S.get(profiler, 0) / 2), heartbeat, result)
-            with self._failing_alone([each.point for each in group], result):
-                for timed, outcome in self._time(group, job, started):
-                    measured[outcome.point] = timed, outcome
-                    run_s = (timed.state.priming + 2) * timed.timing.time_ns / 1e9
-                    counting_s += _PASSES * (run_s + _RANGE_S[profiler]) if profiler != "none" else 0
+            for timed, outcome in self._time_sound(group, job, started, result):
+                measured[outcome.point] = timed, outcome
+                run_s = (timed.state.priming + 2) * timed.timing.time_ns / 1e9
+                counting_s += _PASSES * (run_s + _RANGE_S[profiler]) if profiler != "none" else 0
             point_s = (time.monotonic() - began) / (before - len(waiting))
         if measured:
             began = time.monotonic()
@@ -165,7 +166,7 @@ class Measurer:
         while waiting and expected_s < _GROUP_S:
             operation, began = waiting.popleft(), time.monotonic()
             heartbeat(operation.point.id)
-            with self._failing_alone([operation.point], result):
+            with self._failing_alone(operation.point, result):
                 self.workspace.has_pinned_lines |= operation.pins_lines
                 if not operation.verify():
                     raise InputError("The kernel's output failed its check.")
@@ -173,16 +174,30 @@ class Measurer:
             expected_s += max(point_s, _RUNS_TO_TIME * (time.monotonic() - began))
         return group
 
+    def _time_sound(
+        self, group: Sequence[Operation], job: Job, heartbeat: Heartbeat, result: BatchResult
+    ) -> list[tuple[Timed, Outcome]]:
+        """Where a group cannot be timed, each is tried alone, so that only those at fault fail."""
+        if len(group) > 1:
+            with self._failing_alone(group[0].point, BatchResult()):
+                return self._time(group, job, heartbeat)
+        timed = []
+        for operation in group:
+            with self._failing_alone(operation.point, result):
+                timed += self._time([operation], job, heartbeat)
+        return timed
+
     def _time(self, group: Sequence[Operation], job: Job, heartbeat: Heartbeat) -> list[tuple[Timed, Outcome]]:
         states = [CacheState(operation, self.workspace) for operation in group]
-        timed = time_all(states, job.timing, heartbeat)
+        timed = time_all(states, job.timing, self._clock, heartbeat)
         if throttle := self._health.throttled_by():
             time.sleep(_COOL_DOWN_S)
-            timed = time_all(states, job.timing, heartbeat)
+            timed = time_all(states, job.timing, self._clock, heartbeat)
             throttle = self._health.throttled_by()
-        warnings = (f"The GPU was throttled ({throttle}) while this was timed.",) if throttle else ()
-        clock = self._health.sm_clock_mhz()
-        return [(each, _timed_outcome(each, clock, warnings)) for each in timed]
+        warnings: tuple[str, ...] = (_BY_EVENTS,) if self._clock.method == "events" else ()
+        warnings += (f"The GPU was throttled ({throttle}) while this was timed.",) if throttle else ()
+        how = {"timed": self._clock.method, "sm_clock_mhz": self._health.sm_clock_mhz()}
+        return [(each, _timed_outcome(each, how, warnings)) for each in timed]
 
     def _add_counters(self, job: Job, measured: _Measured, heartbeat: Heartbeat, result: BatchResult) -> None:
         def is_in_doubt(point: str, counters: Counters) -> bool:
@@ -219,11 +234,9 @@ def _warned(outcome: Outcome, *warnings: str) -> Outcome:
     return outcome.model_copy(update={"warnings": (*outcome.warnings, *warnings)}) if warnings else outcome
 
 
-def _timed_outcome(timed: Timed, sm_clock_mhz: int | None, warnings: tuple[str, ...]) -> Outcome:
+def _timed_outcome(timed: Timed, how: Mapping[str, object], warnings: tuple[str, ...]) -> Outcome:
     operation = timed.state.operation
-    timing, *of_kernels = (
-        each.model_copy(update={"sm_clock_mhz": sm_clock_mhz}) for each in (timed.timing, *timed.kernel_timings)
-    )
+    timing, *of_kernels = (each and each.model_copy(update=how) for each in (timed.timing, *timed.kernel_timings))
     kernels = (
         KernelResult(kernel=name, timing=own) for name, own in zip(operation.kernel_rows, of_kernels, strict=True)
     )

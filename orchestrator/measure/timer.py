@@ -12,8 +12,9 @@ from statistics import median_low
 from typing import NamedTuple
 
 from orchestrator.measure.cache_state import CacheState
+from orchestrator.measure.clocks import Clock
 from orchestrator.measure.sampling import centre, is_drifting, sampling_error, summarise
-from orchestrator.measure.trace import TracedKernel, busy_ns, kernel_trace, marked_runs
+from orchestrator.measure.trace import TracedKernel, busy_ns
 from orchestrator.model.operation import Latency
 from orchestrator.model.outcome import CacheStateName, Timing
 from orchestrator.model.sweep import TimingSettings
@@ -42,7 +43,7 @@ class Timed:
     state: CacheState  # With the priming that the counters must have too.
     cache_state: CacheStateName
     timing: Timing
-    kernel_timings: list[Timing]  # Where each kernel is to get a row.
+    kernel_timings: list[Timing | None]  # Where each kernel is to get a row. Events cannot tell them apart.
 
 
 class _Series(NamedTuple):
@@ -74,7 +75,7 @@ class _Turn:
     latencies: list[list[Latency | None]] = field(default_factory=list)
 
 
-def time_all(states: Sequence[CacheState], settings: TimingSettings, started: Heartbeat) -> list[Timed]:
+def time_all(states: Sequence[CacheState], settings: TimingSettings, clock: Clock, started: Heartbeat) -> list[Timed]:
     turns = {}
     for place, state in enumerate(states):
         spent = _Spent()
@@ -82,12 +83,11 @@ def time_all(states: Sequence[CacheState], settings: TimingSettings, started: He
         turns[place] = _Turn(rounds, spent, next(rounds))
     done: dict[int, Timed] = {}
     while turns:
-        with kernel_trace().recording() as kernels:
+        with clock.recording() as recorded:
             for place, turn in turns.items():
                 started(states[place].operation.point.id)
-                turn.latencies = [_launch(series) for series in turn.wanted]
-            states[0].workspace.device.wait()
-        runs = _checked(marked_runs(kernels), sum(series.runs for turn in turns.values() for series in turn.wanted))
+                turn.latencies = [_launch(series, clock) for series in turn.wanted]
+        runs = _checked(recorded, sum(series.runs for turn in turns.values() for series in turn.wanted))
         for place, turn in list(turns.items()):
             answer = [
                 [_Run(busy_ns(run), run, own) for run, own in zip(islice(runs, len(series)), series, strict=True)]
@@ -102,7 +102,7 @@ def time_all(states: Sequence[CacheState], settings: TimingSettings, started: He
     return [done[place] for place in range(len(states))]
 
 
-def _launch(series: _Series) -> list[Latency | None]:
+def _launch(series: _Series, clock: Clock) -> list[Latency | None]:
     state, latencies = series.state, []
     device, operation = state.workspace.device, state.operation
     # DRAM stalls at a fixed period, and long runs at a fixed pace can meet a stall every time or never.
@@ -111,10 +111,9 @@ def _launch(series: _Series) -> list[Latency | None]:
         if number and varies_pace:
             device.pause()
         state.restore() if number else state.establish()
-        device.mark()
-        operation.run()
+        clock.time(operation)
         latencies.append(operation.read_latency())
-    device.empty()
+    clock.end_series()
     return latencies
 
 
@@ -189,4 +188,6 @@ def _timed(state: CacheState, name: CacheStateName, runs: list[_Run], elsewhere:
         cycles, ns = zip(*latencies, strict=True)
         own = {"latency_cycles": centre(cycles), "latency_ns": centre(ns), "samples_cycles": cycles}
         timing = timing.model_copy(update=own)
-    return Timed(state, name, timing, [summary(kernel) for kernel in range(len(state.operation.kernel_rows))])
+    kernels = len(state.operation.kernel_rows)
+    has_each = all(len(run.kernels) == kernels for run in runs)
+    return Timed(state, name, timing, [summary(kernel) if has_each else None for kernel in range(kernels)])

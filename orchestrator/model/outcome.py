@@ -16,7 +16,7 @@ FORMAT_1_METHODS = ("launch", "steady", "own_clock")
 
 class Timing(Frozen):
     time_ns: float  # The mean of the middle half of the samples.
-    timed: Literal["timestamps", "ncu", "launch", "steady", "own_clock"] = "timestamps"
+    timed: Literal["timestamps", "events", "ncu", "launch", "steady", "own_clock"] = "timestamps"
     spread_pct: float | None = None  # The samples' interquartile range.
     noise_pct: float | None = None  # The standard deviation to expect between runs.
     samples: int | None = None

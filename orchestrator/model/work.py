@@ -96,6 +96,10 @@ class Job:
     seconds: float = 3
     waits_for_each_point: bool = False  # Slower, but it shows which point a fault or a hang belongs to.
 
+    @property
+    def is_of_programs(self) -> bool:
+        return self.workloads[self.points[0].curve.workload].IS_PROGRAM
+
     @classmethod
     def of(cls, sweep: Sweep, site: Site, points: Sequence[Point], cwd: str) -> "Job":
         workloads = {point.curve.workload: sweep.workloads[point.curve.workload] for point in points}

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
 from operator import itemgetter
 
 from orchestrator.model.errors import InputError, suggest
@@ -26,19 +25,22 @@ class Placement:
 
 @dataclass(frozen=True)
 class GpuStates:
-    """What decides between like GPUs, as sets of UUIDs."""
+    """What decides between like GPUs, by UUID."""
 
-    kept: frozenset[str] = frozenset()  # This sweep has launched on them so far.
+    kept: frozenset[tuple[str, ...]] = frozenset()  # The GPUs and pairs that this sweep has kept to so far.
     taken: frozenset[str] = frozenset()  # Another sweep has them.
     gone: frozenset[str] = frozenset()
 
-    def drawbacks(self, site: Site, keeps_to_one: bool) -> tuple[bool, ...]:
+    def drawbacks(self, site: Site, topology: str) -> tuple[int, ...]:
         """The worst first. Waiting for the GPU of the earlier points is better than changing GPU."""
         of_each = [(gpu.uuid in self.taken, gpu.busy) for gpu in site.gpus.values()]
-        is_gone = not self.gone.isdisjoint(site.uuids)
-        if keeps_to_one:  # The accessor decides, so that it is the same whatever the aperture.
-            return is_gone, site.gpu.uuid not in self.kept, *chain(*of_each)
-        return is_gone, *map(any, zip(*of_each, strict=True))
+        is_gone, of_any = not self.gone.isdisjoint(site.uuids), map(any, zip(*of_each, strict=True))
+        if topology not in ONE_OF_EACH_KIND:
+            return is_gone, *of_any
+        is_new_accessor = all(site.gpu.uuid != first for first, *_ in self.kept)
+        if topology == "single":  # The accessor alone decides, so that it is the same whatever the aperture.
+            return is_gone, (site.gpu.uuid,) not in self.kept, is_new_accessor, *of_each[0]
+        return is_gone, site.uuids not in self.kept, is_new_accessor, *of_any
 
 
 def placements(
@@ -58,8 +60,7 @@ def placements(
             groups["|".join(names)].append((site, _obstacle(site, node, needs_peer, host_numa)))
     if not groups:
         return [Placement("nowhere", (), _why_nowhere(topology, nodes))]
-    keeps_to_one = topology.label in ONE_OF_EACH_KIND
-    return [_best_of(key, candidates, states, keeps_to_one) for key, candidates in groups.items()]
+    return [_best_of(key, candidates, states, topology.label) for key, candidates in groups.items()]
 
 
 def _candidates(topology: Topology, node: Node, needs_peer: bool) -> Iterator[tuple[Gpu, Link | None]]:
@@ -101,12 +102,10 @@ def _obstacle(site: Site, node: Node, needs_peer: bool, host_numa: str | None) -
     return None
 
 
-def _best_of(key: str, candidates: list[tuple[Site, str | None]], states: GpuStates, keeps_to_one: bool) -> Placement:
-    ranked = [
-        ((bool(obstacle), *states.drawbacks(site, keeps_to_one)), site, obstacle) for site, obstacle in candidates
-    ]
+def _best_of(key: str, candidates: list[tuple[Site, str | None]], states: GpuStates, topology: str) -> Placement:
+    ranked = [((bool(obstacle), *states.drawbacks(site, topology)), site, obstacle) for site, obstacle in candidates]
     best, first, obstacle = min(ranked, key=itemgetter(0))
-    if obstacle or keeps_to_one:
+    if obstacle or topology in ONE_OF_EACH_KIND:
         return Placement(key, (first,), obstacle)
     idle = [site for rank, site, _ in ranked if rank == best]
     # Pairs stand in for each other only over the same kind of link.

@@ -18,7 +18,7 @@ class History:
     statuses: dict[str, Status] = field(default_factory=dict)  # By point id.
     remaining: int | None = None
     size: int = 0
-    kept_gpus: set[str] = field(default_factory=set)  # Those of the topologies that keep to one.
+    kept_gpus: set[tuple[str, ...]] = field(default_factory=set)  # Those of the topologies that keep to one.
     methods: set[str] = field(default_factory=set)  # How its points were timed.
 
     @classmethod
@@ -42,7 +42,7 @@ class History:
             self.methods.update(outcome.timing.timed for outcome in line.outcomes if outcome.timing)
             has_run = any(outcome.status != "skipped" for outcome in line.outcomes)
             if line.site and has_run and any(curve.topology in ONE_OF_EACH_KIND for curve in line.curves):
-                self.kept_gpus.add(line.site.gpu.uuid)
+                self.kept_gpus.add(line.site.uuids)
         else:
             self.remaining = line.remaining
 

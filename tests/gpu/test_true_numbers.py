@@ -1,6 +1,8 @@
 """A row's time, counters and check describe one launch, on any supported GPU."""
 
 import json
+import subprocess
+import sys
 
 import pytest
 from harness import ONE_CURVE, ROOT, cachesweep, finish, results_of, start, sweeps_in
@@ -90,3 +92,19 @@ def test_two_sweeps_take_turns_on_one_gpu(tmp_path):
     done = [finish(each) for each in [start("run", *grid, cwd=tmp_path) for _ in range(2)]]
     assert sorted("Waiting for it" in each.stderr for each in done) == [False, True]
     assert [results_of(folder).warnings.count() for folder in sweeps_in(tmp_path)] == [0, 0]
+
+
+def test_events_time_a_launch_where_cupti_gives_no_timestamps():
+    script = """
+from orchestrator.config.compose import compose_sweep
+from orchestrator.measure import backend, batch, clocks
+from orchestrator.model.work import Job
+from orchestrator.planning.planner import make_plan
+sweep, _ = compose_sweep(["grid.workload=read", "grid.load=cg", "grid.footprint=4xL2", "profiler=none"])
+(span,) = make_plan(sweep, [backend.GpuBackend().describe(sweep.profiler)]).spans
+job = Job.of(sweep, span.sites[0], span.points(), ".")
+for batch.best_clock in (clocks.best_clock, clocks._Events):
+    print(backend.GpuBackend().run(job, lambda _: None).outcomes[0].timing.time_ns)
+"""
+    by_timestamps, by_events = map(float, subprocess.check_output([sys.executable, "-c", script]).split())
+    assert -0.02 * by_timestamps < by_events - by_timestamps < 0.02 * by_timestamps + 6000

@@ -190,6 +190,27 @@ def test_where_counters_are_denied_points_are_still_timed(gpu):
     assert measure("grid.footprint=8MiB", "profiler=cupti")[0][0].status == "failed"
 
 
+def test_where_timestamps_are_denied_too_events_time_it_and_say_so(gpu):
+    gpu.denies_counters = gpu.denies_tracing = True
+    (outcome,), _ = measure("grid.footprint=8MiB")
+    assert (outcome.status, outcome.timing.timed) == ("ok", "events")
+    assert 0 < outcome.timing.time_ns - outcome.bytes_moved / L2_GBPS < 10_000
+    assert "CUDA events" in outcome.warnings[0]
+
+
+def test_a_mistake_that_shows_only_in_timing_fails_only_its_point(gpu, own):
+    (own / "workload" / "odd.yaml").write_text(TWO_READS + "self_timed: {buffer: data, accesses: footprint / 128}")
+    outcomes, _ = measure("grid.workload=odd", "grid.footprint=[1000,4KiB,8KiB,16KiB]", config_dir=own)
+    assert [each.status for each in outcomes] == ["failed", "ok", "ok", "ok"]
+
+
+def test_a_kernel_that_gives_no_repeat_count_keeps_its_loops(gpu, own):
+    text = TWO_READS.replace("16, 1,", "16, loops,").replace("then:", "#")
+    (own / "workload" / "plain.yaml").write_text(text + "parameters: {loops: 1}\nrepeat: loops\nbytes_moved: footprint")
+    (outcome,), failed = measure("grid.workload=plain", "grid.footprint=1MiB", config_dir=own)
+    assert (32 * outcome.counters[L2_SECTORS], outcome.bytes_moved, failed) == (MIB, MIB, set())
+
+
 def test_a_wrong_output_or_a_lost_timestamp_gives_no_number(gpu):
     gpu.errors_word = 1
     assert "failed its check" in measure("grid.footprint=1MiB")[0][0].reason

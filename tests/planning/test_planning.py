@@ -84,6 +84,7 @@ def test_floating_work_avoids_gpus_that_are_busy_or_full():
     [
         ({}, 0),
         ({"taken": [0]}, 1),
+        ({"taken": [1]}, 0),
         ({"kept": [2]}, 2),
         ({"kept": [2], "taken": [2]}, 2),
         ({"kept": [2], "gone": [2], "taken": [0]}, 1),
@@ -92,9 +93,18 @@ def test_floating_work_avoids_gpus_that_are_busy_or_full():
 def test_every_variant_of_single_gets_the_same_gpu(states, chosen):
     node = make_node("a", range(3))
     uuids = {name: frozenset(node.gpus[index].uuid for index in indexes) for name, indexes in states.items()}
+    uuids["kept"] = frozenset((each,) for each in uuids.get("kept", ()))
     sweep = sweep_of("grid.load=[ca,cg]", "grid.aperture=[device,sysmem,peer]", "grid.cache_control=[all,none]")
     spans = make_plan(sweep, [node], states=GpuStates(**uuids)).spans
     assert [[site.gpu.index for site in span.sites] for span in spans] == [[chosen]] * 12
+
+
+def test_a_resume_waits_for_its_pair_and_a_new_sweep_takes_another():
+    node, sweep = make_node("a", range(4)), sweep_of("grid.topology=nvlink")
+    first, second = (gpu.uuid for gpu in node.gpus[:2])
+    for kept, label in ((frozenset(), "a:gpu0-gpu2 NV18"), (frozenset([(first, second)]), "a:gpu0-gpu1 NV18")):
+        (span,) = make_plan(sweep, [node], states=GpuStates(kept, taken=frozenset([second]))).spans
+        assert [site.label for site in span.sites] == [label]
 
 
 GEFORCE = make_node("g", (0, 1)).model_copy(

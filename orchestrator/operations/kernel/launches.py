@@ -15,8 +15,8 @@ from orchestrator.operations.kernel.arguments import UnplacedCall, call_of, sour
 from orchestrator.operations.kernel.workload import CHECKING, ERRORS, KernelWorkload
 
 _BUFFER_ALIGNMENT = 4096
-# One loop fills the caches and the next finds them filled. The timer adds whole launches where that is too little.
-_WARM_UP_LOOPS = 2
+# Launches of one loop. A block's SM, and so its half of L2, changes from launch to launch.
+_WARM_UP_LAUNCHES = 2
 
 
 class KernelLaunches(Operation):
@@ -61,7 +61,8 @@ class KernelLaunches(Operation):
         if self._workload.warm_up:
             self._launch("warm_up")
         elif self.declaration.auto_parameters:
-            self._launch("run", "shortened", self._shortened)
+            for _ in range(_WARM_UP_LAUNCHES):
+                self._launch("run", "shortened", self._shortened)
         else:
             self.run()
 
@@ -90,8 +91,7 @@ class KernelLaunches(Operation):
         return Latency(cycles / accesses, ns / accesses)
 
     def _shortened(self) -> Evaluator:
-        counts = self.declaration.auto_parameters.items()
-        return self._changed(**{name: min(int(count), _WARM_UP_LOOPS) for name, count in counts})
+        return self._changed(**dict.fromkeys(self.declaration.auto_parameters, 1))
 
     def _changed(self, **changes: int) -> Evaluator:
         return self.point.evaluator(self._workload, self._gpu, **changes)

@@ -76,7 +76,7 @@ class KernelWorkload(Workload):
     check: Step | None = None
     repeat: str | None = None
     repeat_when: Expression = True
-    repeat_count: Expression = SUSTAINED_LOOPS
+    repeat_count: Expression | None = None
     self_timed: SelfTimed | None = None
     link_bytes: Expression | dict[str, Expression] | None = None
     expect: dict[str, Expression] = {}
@@ -139,7 +139,9 @@ class KernelWorkload(Workload):
             self.repeat_when,
             self.self_timed.accesses if self.self_timed else None,
         ]
-        used = self.names_that_act() | _names_in_all(describing) | names_in(self.repeat_count) - {SUSTAINED_LOOPS}
+        used = (
+            self.names_that_act() | _names_in_all(describing) | _names_in_all([self.repeat_count]) - {SUSTAINED_LOOPS}
+        )
         refuse_undefined(used, known | {CHECKING}, also_offered=(*self.buffers, ERRORS))
 
     def apertures(self, axes: Scope) -> set[str]:
@@ -168,7 +170,7 @@ class KernelWorkload(Workload):
     def auto_parameter(self, cache_control: Scalar) -> str | None:
         # Raising a count that also sizes a buffer or sets a macro would change more than the launch's length.
         is_free = self.repeat and self.repeat not in self.with_their_sources(self._names_in_layout())
-        return self.repeat if is_free and cache_control == "none" else None
+        return self.repeat if is_free and self.repeat_count is not None and cache_control == "none" else None
 
     def evaluator(self, scope: Scope) -> Evaluator:
         scope = {CHECKING: 0, **scope}
@@ -209,7 +211,7 @@ class KernelWorkload(Workload):
             return least
         share = sum(size / _SUSTAINED_BYTES[aperture] for aperture, size in self.demand(evaluator).items())
         evaluator.scope.setdefault(SUSTAINED_LOOPS, math.ceil(1 / max(share, 1 / _MOST_SUSTAINED_LOOPS)))
-        count = max(evaluator.count(self.repeat_count), evaluator.count(least))
+        count = max(evaluator.count(self.repeat_count or 0), evaluator.count(least))
         return count if parameter.max is None else min(count, int(parameter.max))
 
     def _link_bytes(self, point: Point, evaluator: Evaluator) -> dict[str, float]:

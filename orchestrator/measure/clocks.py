@@ -1,0 +1,80 @@
+"""Two ways to learn when each run began and ended."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Literal, Protocol
+
+from orchestrator.gpu.device import Device
+from orchestrator.gpu.events import EventLog
+from orchestrator.measure.cupti_api import CuptiError
+from orchestrator.measure.trace import TracedKernel, kernel_trace, marked_runs
+from orchestrator.model.operation import Operation
+
+Runs = list[list[TracedKernel]]
+
+
+class Clock(Protocol):
+    method: Literal["timestamps", "events"]
+
+    def recording(self) -> contextlib.AbstractContextManager[Runs]:
+        """The list is filled at the end, with the kernels of each timed run."""
+
+    def time(self, operation: Operation) -> None: ...
+
+    def end_series(self) -> None: ...
+
+
+def best_clock(device: Device) -> Clock:
+    try:
+        with kernel_trace().recording():
+            return _Timestamps(device)
+    except CuptiError:  # Some virtual GPUs, and confidential computing, refuse all of CUPTI.
+        return _Events(device)
+
+
+class _Timestamps:
+    method: Literal["timestamps", "events"] = "timestamps"
+
+    def __init__(self, device: Device) -> None:
+        self._device = device
+
+    @contextlib.contextmanager
+    def recording(self) -> Iterator[Runs]:
+        runs: Runs = []
+        with kernel_trace().recording() as kernels:
+            yield runs
+            self._device.wait()
+        runs += marked_runs(kernels)
+
+    def time(self, operation: Operation) -> None:
+        self._device.mark()
+        operation.run()
+
+    def end_series(self) -> None:
+        self._device.empty()
+
+
+class _Events:
+    """A run is one stretch between two events, which includes a few microseconds around its kernels."""
+
+    method: Literal["timestamps", "events"] = "events"
+
+    def __init__(self, device: Device) -> None:
+        self._device, self._log = device, EventLog(device)
+
+    @contextlib.contextmanager
+    def recording(self) -> Iterator[Runs]:
+        runs: Runs = []
+        self._log.restart()
+        yield runs
+        times = self._log.times_ns()
+        runs += ([TracedKernel("", start, end, 0)] for start, end in zip(times[::2], times[1::2], strict=True))
+
+    def time(self, operation: Operation) -> None:
+        self._device.hold()  # So that the run is queued before its first event is reached.
+        self._log.record()
+        operation.run()
+        self._log.record()
+
+    def end_series(self) -> None:
+        """Each run has an event at its end."""
