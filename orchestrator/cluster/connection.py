@@ -32,6 +32,8 @@ def import_ray(private: bool) -> None:
     if private:
         # Loopback is shared with the machine's other users, and Ray runs code for whoever connects.
         os.environ.update(LOOPBACK, RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex())
+        # Only a dashboard reads these, and sending the last ones adds a quarter of a second to the end.
+        os.environ["RAY_task_events_report_interval_ms"] = "0"  # noqa: SIM112
     import ray  # noqa: F401
 
 
