@@ -31,6 +31,7 @@ def test_bad_kernels_amid_good_ones_fail_alone(cluster, tmp_path):
         "grid.workload=[faulty,read]",
         "grid.mode=[good,out_of_bounds,hang,wrong]",
         "grid.footprint=1MiB",
+        "grid.loops=1",
         "timing.timeout_s=3",
     ]
     conf = ROOT / "tests" / "gpu" / "conf"
@@ -42,7 +43,7 @@ def test_bad_kernels_amid_good_ones_fail_alone(cluster, tmp_path):
     assert "No progress for 3 s" in reasons["hang"]
     assert "failed its check" in reasons["wrong"]
     good = results.query("status == 'ok'")
-    assert (good["lts__t_sectors_srcunit_tex.sum"] / good.loops.fillna(1)).tolist() == [32768] * 3
+    assert good["lts__t_sectors_srcunit_tex.sum"].tolist() == [32768] * 3
     assert good.warnings.isna().all()
 
 
