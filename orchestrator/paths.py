@@ -17,6 +17,10 @@ def cache_dir() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "cachesweep"
 
 
+def state_dir() -> Path:
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state") / "cachesweep"
+
+
 def keep_in_cache(path: Path, content: bytes) -> None:
     """A home that cannot be written costs only time."""
     with contextlib.suppress(OSError):

@@ -25,7 +25,7 @@ def recorded_record(*overrides):
     return dataclasses.replace(record, results=record.results.copy())
 
 
-def recorded_folder(output_dir, *overrides, change=None):
+def recorded_folder(output_dir, *overrides, change=None, source="recorded"):
     """The same sweep as a new folder under `output_dir`. `change(curve, outcome)` gives the outcome to store."""
     sweep, config_yaml = compose_sweep(["cluster=recorded", *overrides], None)
     recording = Recording(sweep.workloads)
@@ -37,7 +37,7 @@ def recorded_folder(output_dir, *overrides, change=None):
         id=folder.path.name,
         at_ms=_AT_MS,
         cwd=".",
-        source="recorded",
+        source=source,
         sweep=StoredSweep.of(sweep),
         nodes=(recording.node,),
     )

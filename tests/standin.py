@@ -3,6 +3,7 @@
 Its node comes from the environment:
   STANDIN_NODE       the node's name
   STANDIN_LINKS      a link for every pair (NV18), or for each distance between GPUs (NV2,PIX,SYS)
+  STANDIN_DRIVER     its driver's version
   STANDIN_GPUS       how many GPUs, where Ray has not set CUDA_VISIBLE_DEVICES
   STANDIN_POINT_MS   what a point takes
   STANDIN_FAULTS     footprints that misbehave, as in 4096:fault,8192:hang,1024:exit
@@ -43,7 +44,8 @@ def make_node(name="node", indexes=(0,), links=("NV18",), model="Stand-in GPU", 
         Link(accessor=a, owner=b, kind=links[min(abs(a - b), len(links)) - 1]) for a, b in permutations(indexes, 2)
     )
     numa_nodes = tuple(sorted({gpu.numa_node for gpu in gpus} - {None}))
-    return Node(name=name, gpus=gpus, links=pairs, numa_nodes=numa_nodes, software={"driver": "none"})
+    software = {"driver": os.environ.get("STANDIN_DRIVER", "none")}
+    return Node(name=name, gpus=gpus, links=pairs, numa_nodes=numa_nodes, software=software)
 
 
 class StandIn:

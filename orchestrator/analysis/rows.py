@@ -1,6 +1,7 @@
 """Turns journal entries into the rows of results.parquet."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from orchestrator.analysis.checks import failed_checks
 from orchestrator.analysis.rates import derived_rates
@@ -12,7 +13,7 @@ from orchestrator.model.rows import FIXED_COLUMNS, SITE_COLUMNS, Row
 from orchestrator.model.work import Curve, Point
 
 
-def site_columns(site: Site | None) -> Row:
+def site_columns(site: Site | None) -> dict[str, Any]:
     if not site:
         return dict.fromkeys(SITE_COLUMNS)
     return {
@@ -40,7 +41,7 @@ def rows_of(start: Start, entry: Entry) -> Iterator[Row]:
             yield row | {"kernel": kernel.kernel, "launch": index} | _measured_columns(outcome, kernel, entry.site)
 
 
-def _point_columns(curve: Curve, outcome: Outcome) -> Row:
+def _point_columns(curve: Curve, outcome: Outcome) -> dict[str, Any]:
     return {
         "point": outcome.point,
         "curve": outcome.curve,
@@ -57,9 +58,9 @@ def _point_columns(curve: Curve, outcome: Outcome) -> Row:
     }
 
 
-def _measured_columns(outcome: Outcome, kernel: KernelResult | None, site: Site | None) -> Row:
+def _measured_columns(outcome: Outcome, kernel: KernelResult | None, site: Site | None) -> dict[str, Any]:
     run = kernel or outcome
-    row: Row = {"bytes_moved": run.bytes_moved}
+    row: dict[str, Any] = {"bytes_moved": run.bytes_moved}
     if run.timing:
         row |= {name: value for name, value in vars(run.timing).items() if name in FIXED_COLUMNS}
         if run.bytes_moved:

@@ -1,4 +1,4 @@
-"""A record's rows as plain dicts, and the ways that analysis picks among them.
+"""A record's rows, and the ways that analysis picks among them.
 
 A sweep may hold thousands of short curves, and a pandas operation on each would take seconds.
 """
@@ -7,8 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, TypeVar
 
-import pandas as pd
-
+from orchestrator.analysis.row_views import views_of
 from orchestrator.model.hardware import Gpu
 from orchestrator.model.record import Record
 from orchestrator.model.rows import Row
@@ -26,18 +25,7 @@ PAST_L1 = ("cg", "volatile")
 def rows_in(record: Record) -> list[Row]:
     """Each also has the access pattern that its workload declares, under PATTERN."""
     patterns = {name: workload.pattern for name, workload in record.sweep.workloads.items()}
-    rows = as_dicts(record.results)
-    for row in rows:
-        row[PATTERN] = patterns.get(row["workload"])
-    return rows
-
-
-def as_dicts(rows: pd.DataFrame) -> list[Row]:
-    """With None for every kind of missing value."""
-    names = list(rows.columns)
-    missing: Any = None  # pandas takes None here, but its type stubs do not.
-    columns = [column.to_numpy(dtype=object, na_value=missing).tolist() for _, column in rows.items()]
-    return [dict(zip(names, values, strict=True)) for values in zip(*columns, strict=True)]
+    return views_of(record.results.assign(**{PATTERN: record.results["workload"].astype("category").map(patterns)}))
 
 
 def ok_rows(record: Record) -> list[Row]:

@@ -1,5 +1,6 @@
 """`run` and `load` for programs and notebooks."""
 
+import json
 import signal
 import subprocess
 import sys
@@ -38,7 +39,9 @@ def run(*overrides: str, config_dir: str | PathLike[str] | None = None, quiet: b
         path_file = Path(scratch, "path")
         options = [f"--path-file={path_file}", *([f"--config-dir={Path(config_dir)}"] if config_dir else [])]
         status, output = _call(
-            [sys.executable, "-P", "-u", "-m", "orchestrator.cli", "run", *options, *overrides], quiet
+            [sys.executable, "-P", "-u", "-m", "orchestrator.cli", "run", "--overrides-on-stdin", *options],
+            overrides,
+            quiet,
         )
         folder = SweepFolder(Path(path_file.read_text(encoding="utf-8"))) if path_file.exists() else None
     if not folder or not folder.report.exists():
@@ -61,14 +64,16 @@ def load(sweep: str | PathLike[str]) -> "pd.DataFrame":
     return read_record(SweepFolder.find(sweep)).results
 
 
-def _call(argv: list[str], quiet: bool) -> tuple[int, str]:
+def _call(argv: list[str], overrides: tuple[str, ...], quiet: bool) -> tuple[int, str]:
     lines = []
     # In its own process group, so that it gets each interrupt once, from us.
     with subprocess.Popen(
-        argv, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, process_group=0
+        argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, process_group=0
     ) as process:
-        assert process.stdout
+        assert process.stdin and process.stdout
         try:
+            with process.stdin:
+                json.dump(overrides, process.stdin)
             for line in process.stdout:
                 lines.append(line)
                 if not quiet and not line.startswith(_ERROR_PREFIX):

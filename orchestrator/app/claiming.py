@@ -6,8 +6,10 @@ from collections.abc import Callable
 
 from orchestrator.app.planning import plan_on
 from orchestrator.cluster.nodes import Cluster
+from orchestrator.model.errors import InputError
 from orchestrator.model.hardware import Node, site_label
 from orchestrator.model.sweep import Sweep
+from orchestrator.planning.coverage import on_one_driver
 from orchestrator.planning.placement import GpuStates
 from orchestrator.planning.planner import Plan
 from orchestrator.store.history import History
@@ -36,6 +38,7 @@ class Claims:
         taken, has_told = self._cluster.taken_by_other_sweeps(), False
         while True:
             plan = self._plan(taken)
+            self._refuse_other_drivers(plan)
             # A point may have been skipped for memory that the other sweep will give back.
             awaited = (self._gpus_in(plan) | {uuid for s in plan.skips if s.site for uuid in s.site.uuids}) & taken
             if not awaited and self._cluster.claim(self._gpus_in(plan)):
@@ -65,7 +68,23 @@ class Claims:
 
     def _plan(self, taken: frozenset[str]) -> Plan:
         states = GpuStates(kept=frozenset(self._history.kept_gpus), taken=taken, gone=self._gone)
-        return plan_on(self._sweep, self.nodes, states)
+        plan = plan_on(self._sweep, self.nodes, states)
+        return Plan(on_one_driver(plan.spans, self.nodes, self._history.shared_drivers), plan.skips)
+
+    def _refuse_other_drivers(self, plan: Plan) -> None:
+        """A step between two drivers would pass for one of the GPU's."""
+        earlier = {gpu.uuid: node.driver for node in self._earlier for gpu in node.gpus}
+        now = {gpu.uuid: node.driver for node in self._cluster.nodes for gpu in node.gpus}
+        has_run = self._history.has_run
+        left = [span for span in plan.spans if not all(has_run(point.id) for point in span.points())] if earlier else []
+        changed = {uuid for uuid in self._gpus_in(Plan(left)) if earlier.get(uuid, now[uuid]) != now[uuid]}
+        if changed or any(not span.sites for span in left):
+            before = {earlier[uuid] for uuid in changed} or set(self._history.shared_drivers.values())
+            today = {now[uuid] for uuid in changed} or set(now.values())
+            raise InputError(
+                f"This sweep was measured with driver {' and '.join(sorted(before))}, and its GPUs now have "
+                f"{' and '.join(sorted(today))}. Their results cannot mix. Start a new sweep with `cachesweep run`."
+            )
 
     def _gpus_in(self, plan: Plan) -> set[str]:
         distinct = {id(span.sites): span.sites for span in plan.spans}.values()

@@ -13,6 +13,7 @@ from orchestrator.model.journal import Start
 from orchestrator.model.outcome import BatchResult
 from orchestrator.model.sweep import Sweep
 from orchestrator.model.work import Job, Point, point_id
+from orchestrator.planning.grid import exclusion, exclusions_for
 from orchestrator.planning.planner import Span
 from orchestrator.planning.refine import footprints_around_steps
 from orchestrator.planning.scheduler import Scheduler
@@ -82,7 +83,9 @@ class Measuring:
         left = (
             replace(
                 span,
-                footprints=[s for s in span.footprints if not self._recorder.has_run(point_id(span.curve.id, s))],
+                footprints=[
+                    s for s in span.footprints if not self._recorder.history.has_run(point_id(span.curve.id, s))
+                ],
             )
             for span in spans
         )
@@ -93,7 +96,12 @@ class Measuring:
         pinned: dict[int, tuple[Site, ...]] = {}
         for span in {span.curve.id: span for span in self._spans}.values():
             added = footprints_around_steps(self._recorder.costs[span.curve.id])
-            available = [size for size in added if not self._unavailable(Point(span.curve, size))]
+            if not span.sites:
+                continue
+            is_excluded = exclusion(exclusions_for(self._sweep.grid, span.curve.axes()), span.sites[0].gpu.l2_bytes)
+            available = [
+                size for size in added if not (is_excluded(size) or self._unavailable(Point(span.curve, size)))
+            ]
             # On the GPU that measured the curve where it is still there, since GPUs differ at the steps.
             gpu = self._recorder.gpu_of_curve.get(span.curve.id)
             same = next((site for site in span.sites if site.gpu.uuid == gpu and site.node in present), None)

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
 
+import yaml
+
 from orchestrator.cluster.nodes import open_cluster, resolve_kind
 from orchestrator.config.compose import compose_sweep, shipped_counters
 from orchestrator.model.errors import InputError
@@ -17,6 +19,7 @@ from orchestrator.model.work import Point
 from orchestrator.planning.grid import count_points, refuse_past_limit
 from orchestrator.planning.placement import GpuStates
 from orchestrator.planning.planner import Plan, make_plan
+from orchestrator.store.secrets import public_address, with_login_escaped
 from orchestrator.tracking.client import resolve_uri
 from orchestrator.worker.recording import Recording
 
@@ -26,6 +29,7 @@ _MOST_CURVES_COMPILED = 16
 def load_sweep(overrides: Sequence[str], config_dir: Path | None) -> tuple[Sweep, str]:
     """The sweep and its resolved YAML, after every check that needs no node."""
     sweep, config_yaml = compose_sweep(overrides, config_dir)
+    config_yaml = _without_credentials(config_yaml)
     refuse_past_limit(count_points(sweep))
     expected = (name for each in sweep.workloads.values() for name in each.counters_named())
     if own := {*sweep.counters, *sweep.peer_counters, *expected} - shipped_counters():
@@ -38,9 +42,18 @@ def load_sweep(overrides: Sequence[str], config_dir: Path | None) -> tuple[Sweep
             raise InputError(f"cluster.{key}: this needs cluster={kind} as well.")
     if sweep.tracking.enabled and (sweep.tracking.uri or os.environ.get("MLFLOW_TRACKING_URI")):
         # Fixed now, so that a resume from another folder or shell finds the same store.
-        tracking = sweep.tracking.model_copy(update={"uri": resolve_uri(sweep.tracking.uri, Path(sweep.output_dir))})
+        uri = with_login_escaped(resolve_uri(sweep.tracking.uri, Path(sweep.output_dir)))
+        tracking = sweep.tracking.model_copy(update={"uri": uri})
         sweep = sweep.model_copy(update={"tracking": tracking})
     return sweep, config_yaml
+
+
+def _without_credentials(config_yaml: str) -> str:
+    config = yaml.safe_load(config_yaml)
+    if not (uri := config["tracking"].get("uri")):
+        return config_yaml
+    config["tracking"]["uri"] = public_address(uri)
+    return yaml.safe_dump(config, sort_keys=False, allow_unicode=True, default_flow_style=None)
 
 
 def plan_on(sweep: Sweep, nodes: Sequence[Node], states: GpuStates | None = None) -> Plan:

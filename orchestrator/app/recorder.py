@@ -48,7 +48,7 @@ class Recorder:
     def skip(self, skips: Iterable[Skip]) -> None:
         by_site: dict[int, list[Skip]] = defaultdict(list)
         for skip in skips:
-            if not self.has_run(skip.point.id):
+            if not self.history.has_run(skip.point.id):
                 by_site[id(skip.site)].append(skip)
         for alike in by_site.values():
             for at in range(0, len(alike), _SKIPS_AN_ENTRY):
@@ -65,9 +65,6 @@ class Recorder:
         if self._refines:
             self._note_costs(entry)
         self._background.submit(self._tabulate)
-
-    def has_run(self, point_id: str) -> bool:
-        return self.history.statuses.get(point_id, "skipped") != "skipped"
 
     def end(self, remaining: int) -> "Future[tuple[Record, Review]]":
         """Writes the last line. The results and the report follow in the background."""

@@ -8,7 +8,8 @@ from orchestrator.compare.outliers import outliers
 from orchestrator.findings.summary import findings_of
 from orchestrator.model.finding import Finding
 from orchestrator.model.record import Record
-from orchestrator.report.lines import lines_of, printable
+from orchestrator.model.text import printable
+from orchestrator.report.lines import lines_of
 from orchestrator.report.marks import levels_to_show, marks_by_model
 from orchestrator.report.page import Contents, render_page
 from orchestrator.report.pairs import pair_maps

@@ -2,50 +2,97 @@
 
 import contextlib
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from orchestrator.app.consent import what_would_run
 from orchestrator.app.measuring import Observer
 from orchestrator.app.planning import load_sweep
 from orchestrator.app.running import Ending, experiment_name, run_sweep, upload_from
 from orchestrator.model.commands import command_for_sweep
-from orchestrator.model.errors import InputError
+from orchestrator.model.errors import CachesweepError, InputError
 from orchestrator.model.journal import StoredSweep
 from orchestrator.model.outcome import FORMAT_1_METHODS
 from orchestrator.model.sweep import Sweep, TrackingSettings
+from orchestrator.model.text import printable
+from orchestrator.model.topology import covers_every_node
 from orchestrator.store.folder import SweepFolder
 from orchestrator.store.history import History
-from orchestrator.store.secrets import HIDDEN, redacted
+from orchestrator.store.ownership import is_own
+from orchestrator.store.secrets import HIDDEN, public_address, redacted, with_login_escaped
 from orchestrator.tracking.client import resolve_uri
 from orchestrator.tracking.uploader import Upload, Uploader
 
 
-def resume_sweep(folder: SweepFolder, overrides: Sequence[str], config_dir: Path | None, observer: Observer) -> Ending:
+def resume_sweep(
+    folder: SweepFolder,
+    overrides: Sequence[str],
+    config_dir: Path | None,
+    observer: Observer,
+    agrees: Callable[[], bool],
+) -> Ending:
+    """`agrees` asks the user, once they have been told what someone else's sweep would do."""
     with folder.exclusively():
         history = History.of(folder)
-        stored = history.start.sweep
-        tracking = _tracking(TrackingSettings.model_validate(stored.tracking), overrides)
+        stored, is_foreign = history.start.sweep, not is_own(folder, history)
+        tracking = TrackingSettings.model_validate(stored.tracking)
+        if is_foreign and tracking.uri:
+            # It would get this user's MLflow token.
+            observer.tell(f"This sweep was started elsewhere, so its store, {printable(tracking.uri)}, is not used.")
+            tracking = tracking.model_copy(update={"uri": None})
+        tracking = _tracking(tracking, overrides)
         has_old_times = not history.methods.isdisjoint(FORMAT_1_METHODS)
         is_complete = history.remaining == 0 or (has_old_times and overrides)
-        if is_complete and not config_dir and all(map(_is_about_tracking, overrides)):
+        asks_nothing_new = is_complete and not config_dir and all(map(_is_about_tracking, overrides))
+        if asks_nothing_new:
             upload = Upload.of(folder)
             needs_upload = tracking.enabled and not (upload and upload.link)
-            # Skipped points may have become possible, but finding out needs the cluster, and delivering does not.
-            if overrides or needs_upload or has_old_times or not history.counts()["skipped"]:
+            # Finding out whether there is more to measure needs the cluster, and delivering does not.
+            if overrides or needs_upload or has_old_times or not _may_grow(history):
                 return _deliver_only(folder, history, tracking, observer)
         if has_old_times:
             raise InputError(
                 f"{folder.path.name} was timed by cachesweep 0.1, whose times are not comparable with today's, "
                 f"so it cannot take more points. It still opens. To measure it anew: {command_for_sweep(stored)}"
             )
-        config_dir = config_dir or (Path(stored.config_dir) if stored.config_dir else None)
-        sweep, config_yaml = load_sweep([*stored.overrides, *overrides], config_dir)
-        _refuse_changes(stored, sweep)
-        # A wider grid is still the same experiment.
-        given = {each.lstrip("+").partition("=")[0] for each in overrides}
-        kept = {key: getattr(stored, key) for key in ("name", "questions", "refine") if key not in given}
-        sweep = sweep.model_copy(update=kept | {"tracking": tracking, "output_dir": str(folder.path.parent)})
-        return run_sweep(sweep, config_yaml, observer, (folder, history))
+        size = history.size
+        try:
+            sweep, config_yaml = _composed_again(folder, stored, overrides, config_dir, tracking)
+            if is_foreign:
+                steps = "".join(f"\n  {printable(step)}" for step in what_would_run(sweep, history.start.cwd))
+                observer.tell(f"{folder.path} was not started by you on this machine. Resuming it would:{steps}")
+                if not agrees():
+                    raise InputError("Nothing was run. If you trust this sweep, add --yes.")
+            return run_sweep(sweep, config_yaml, observer, (folder, history))
+        except CachesweepError as error:
+            if not asks_nothing_new or history.size != size:
+                raise
+            observer.tell(f"This sweep is complete, and was not extended. {redacted(str(error))}")
+            return _deliver_only(folder, history, tracking, observer)
+
+
+def _may_grow(history: History) -> bool:
+    """Skipped points may have become possible, and nodes may have joined."""
+    topologies = history.start.sweep.grid.axes.get("topology", ())
+    return bool(history.counts()["skipped"]) or any(covers_every_node(str(each)) for each in topologies)
+
+
+def _composed_again(
+    folder: SweepFolder,
+    stored: StoredSweep,
+    overrides: Sequence[str],
+    config_dir: Path | None,
+    tracking: TrackingSettings,
+) -> tuple[Sweep, str]:
+    config_dir = config_dir or (Path(stored.config_dir) if stored.config_dir else None)
+    earlier = [each for each in stored.overrides if not each.lstrip("+").startswith("tracking.uri=")]
+    sweep, config_yaml = load_sweep([*earlier, *overrides], config_dir)
+    _refuse_changes(stored, sweep)
+    # A wider grid is still the same experiment.
+    given = {each.lstrip("+").partition("=")[0] for each in overrides}
+    kept = {key: getattr(stored, key) for key in ("name", "questions", "refine") if key not in given}
+    sweep = sweep.model_copy(update=kept | {"tracking": tracking, "output_dir": str(folder.path.parent)})
+    return sweep, config_yaml
 
 
 def _deliver_only(folder: SweepFolder, history: History, tracking: TrackingSettings, observer: Observer) -> Ending:
@@ -75,11 +122,11 @@ def _tracking(stored: TrackingSettings, overrides: Sequence[str]) -> TrackingSet
         tracking = stored.model_copy(update=named | {"enabled": asked.enabled})
     if tracking.enabled and tracking.uri and HIDDEN in tracking.uri:
         uri = os.environ.get("MLFLOW_TRACKING_URI", "")
-        if redacted(uri) != tracking.uri:
+        if public_address(with_login_escaped(uri)) != tracking.uri:
             raise InputError(
-                f"tracking.uri: the password of {tracking.uri} is not stored. Add tracking.uri=... with it."
+                f"tracking.uri: the password or token of {tracking.uri} is not stored. Add tracking.uri=... with it."
             )
-        return tracking.model_copy(update={"uri": uri})
+        return tracking.model_copy(update={"uri": with_login_escaped(uri)})
     return tracking
 
 

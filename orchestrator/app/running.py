@@ -15,9 +15,10 @@ from orchestrator.model.base import Source
 from orchestrator.model.errors import InputError
 from orchestrator.model.journal import Start, StoredSweep, now_ms
 from orchestrator.model.sweep import Sweep, TrackingSettings
+from orchestrator.planning.coverage import points_of_unseen_gpus
 from orchestrator.store.folder import SweepFolder
 from orchestrator.store.history import History
-from orchestrator.store.secrets import redacted
+from orchestrator.store.ownership import remember_as_own
 from orchestrator.tracking.client import resolve_uri
 from orchestrator.tracking.uploader import Upload, Uploader
 
@@ -76,15 +77,20 @@ def run_sweep(
             source=source,
             sweep=StoredSweep.of(sweep),
             nodes=tuple(cluster.nodes),
+            gpu_counts=cluster.gpu_counts,
         )
         recorder = Recorder(folder, history, start, uploader.nudge if uploader else lambda: None)
         stack.callback(recorder.close)
-        folder.write(folder.config, redacted(config_yaml))
+        remember_as_own(folder, history)
+        folder.write(folder.config, config_yaml)
         if uploader:
             uploader.follow(folder, uri, experiment_name(sweep.tracking, source))
         observer.began(folder, cluster.nodes)
         for node, why in cluster.absent.items():
             observer.tell(f"Left out {node}. {why}")
+        if unseen := points_of_unseen_gpus(plan, history.gpu_counts()):
+            granted = f"{len(cluster.uuids):,} of the cluster's {sum(history.gpu_counts()):,} GPUs"
+            observer.tell(f"This sweep has {granted}. The points of the others are left for `cachesweep resume`.")
         measuring = Measuring(sweep, start, plan.spans, recorder, observer)
         interrupted = False
         try:
@@ -92,7 +98,7 @@ def run_sweep(
             measuring.run(cluster, claims)
         except KeyboardInterrupt:
             interrupted = True
-        reviewing = recorder.end(sum(len(span.footprints) for span in measuring.missing()))
+        reviewing = recorder.end(unseen + sum(len(span.footprints) for span in measuring.missing()))
         if uploader:
             reviewing.add_done_callback(lambda _: uploader.release())
         cluster.close()  # Ray stops while the report is written and MLflow gets the last files.

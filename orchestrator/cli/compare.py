@@ -17,6 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=DEFAULT_THRESHOLD_PCT,
         help="the smallest change worth reporting, in percent (default: %(default)g)",
     )
+    parser.add_argument("--subset", action="store_true", help="let B leave out points and GPUs that A has")
     parser.add_argument("--json", action="store_true", help="print every difference as JSON, and nothing else")
 
 
@@ -27,9 +28,9 @@ def main(args: argparse.Namespace) -> int:
     from orchestrator.terminal.comparison import show_comparison
     from orchestrator.terminal.console import plain_console
 
-    comparison = compare_sweeps(args.baseline, args.candidate, args.threshold)
+    comparison = compare_sweeps(args.baseline, args.candidate, args.threshold, args.subset)
     if args.json:
         print(as_json(comparison))
     else:
         show_comparison(comparison, plain_console())
-    return 1 if comparison.regressions else 0
+    return 0 if comparison.passes else 1

@@ -58,7 +58,9 @@ def dispatch(argv: Sequence[str]) -> int:
         command.add_arguments(parser)
         return int(command.main(parser.parse_intermixed_args(argv[1:])))
     except CachesweepError as error:
-        print(f"cachesweep: {error}", file=sys.stderr)
+        from orchestrator.store.secrets import redacted
+
+        print(f"cachesweep: {redacted(str(error))}", file=sys.stderr)
         return error.exit_status
     except KeyboardInterrupt:
         return INTERRUPTED

@@ -1,4 +1,5 @@
 import argparse
+import sys
 
 from orchestrator.cli.arguments import add_config_arguments
 from orchestrator.cli.run import watch
@@ -7,6 +8,7 @@ from orchestrator.cli.run import watch
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("sweep", metavar="SWEEP", help="the sweep's folder, or its id under ./sweeps")
     add_config_arguments(parser)
+    parser.add_argument("--yes", action="store_true", help="run what someone else's sweep names, without asking")
 
 
 def main(args: argparse.Namespace) -> int:
@@ -14,4 +16,12 @@ def main(args: argparse.Namespace) -> int:
     from orchestrator.store.folder import SweepFolder
 
     folder = SweepFolder.find(args.sweep)
-    return watch(lambda observer: resume_sweep(folder, args.overrides, args.config_dir, observer))
+    agrees = (lambda: True) if args.yes else _ask
+    return watch(lambda observer: resume_sweep(folder, args.overrides, args.config_dir, observer, agrees))
+
+
+def _ask() -> bool:
+    if not sys.stdin or not sys.stdin.isatty():
+        return False
+    print("Go on? [y/N] ", end="", file=sys.stderr, flush=True)
+    return sys.stdin.readline().strip().lower() in ("y", "yes")

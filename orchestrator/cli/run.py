@@ -1,4 +1,6 @@
 import argparse
+import json
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,12 +18,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_config_arguments(parser)
     parser.add_argument("--cfg", "-c", choices=["job"], help="print the resolved config and run nothing")
     parser.add_argument("--resolve", action="store_true", help=argparse.SUPPRESS)
+    # For the Python API, since every user of a machine can read a command line.
+    parser.add_argument("--overrides-on-stdin", action="store_true", help=argparse.SUPPRESS)
     parser.add_argument("--path-file", type=Path, metavar="FILE", help="write the sweep folder's path to FILE")
 
 
 def main(args: argparse.Namespace) -> int:
     from orchestrator.app.head_start import head_start
 
+    if args.overrides_on_stdin:
+        args.overrides = json.load(sys.stdin)
     if args.cfg:
         return _run(args, None)
     with head_start(args.overrides) as early:
@@ -31,11 +37,10 @@ def main(args: argparse.Namespace) -> int:
 def _run(args: argparse.Namespace, early: "HeadStart | None") -> int:
     from orchestrator.app.planning import load_sweep
     from orchestrator.app.running import run_sweep
-    from orchestrator.store.secrets import redacted
 
     sweep, config_yaml = load_sweep(args.overrides, args.config_dir)
     if args.cfg:
-        print(redacted(config_yaml), end="")
+        print(config_yaml, end="")
         return 0
     return watch(lambda observer: run_sweep(sweep, config_yaml, observer, early=early), args.path_file)
 

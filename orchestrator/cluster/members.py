@@ -54,8 +54,8 @@ def enlist_this_machine(node: Node, first_worker: Worker, gpu: Gpu, worker_modul
     return Member(node, ray_node, 0, worker_module, env, agent)
 
 
-def enlist_cluster(sweep: Sweep) -> tuple[list[Member], dict[str, str]]:
-    """Agents on every node with free GPUs, and why each other GPU node has none."""
+def enlist_cluster(sweep: Sweep) -> tuple[list[Member], dict[str, str], tuple[int, ...]]:
+    """Agents on every node with free GPUs, why each other GPU node has none, and how many GPUs each node has."""
     hosts = {each["NodeID"]: each for each in ray.nodes() if each["Alive"] and each["Resources"].get("GPU")}
     if not hosts:
         raise InputError("This Ray cluster has no node with a GPU. Check `ray status`, and --num-gpus on the workers.")
@@ -84,7 +84,7 @@ def enlist_cluster(sweep: Sweep) -> tuple[list[Member], dict[str, str]]:
     if others := [f"{names[key]} has {build}" for key, build in builds.items() if build != own]:
         raise InputError(f"This machine has {own}, but {'; '.join(others)}. Install the same one on every node.")
 
-    free = _free_gpus(list(builds))
+    free = _free_gpus({key: int(hosts[key]["Resources"]["GPU"]) for key in builds})
     absent |= {names[key]: "Other Ray jobs hold all of its GPUs." for key, count in free.items() if not count}
     module = sweep.cluster.worker or GPU_WORKER
     agents = {key: _start_agent(key, count, module, None) for key, count in free.items() if count}
@@ -93,16 +93,20 @@ def enlist_cluster(sweep: Sweep) -> tuple[list[Member], dict[str, str]]:
     for key in agents.keys() - nodes.keys():
         ray.kill(agents[key])
     members = [Member(node, key, free[key], module, None, agents[key]) for key, node in _named_apart(nodes).items()]
-    return sorted(members, key=lambda member: member.node.name), absent
+    # Ray lists a restarted node twice until it notices that the earlier one is dead.
+    answering = {hosts[key]["NodeManagerAddress"] for key in builds}
+    real = [host for key, host in hosts.items() if key in builds or host["NodeManagerAddress"] not in answering]
+    counts = tuple(int(host["Resources"]["GPU"]) for host in real)
+    return sorted(members, key=lambda member: member.node.name), absent, counts
 
 
-def _free_gpus(ray_nodes: list[str]) -> dict[str, int]:
+def _free_gpus(totals: dict[str, int]) -> dict[str, int]:
     """Ray takes a moment to free those of a sweep that has just ended or been killed."""
     deadline = time.monotonic() + _RELEASE_WAIT_S
     while True:
         available = ray._private.state.available_resources_per_node()
-        free = {key: int(available.get(key, {}).get("GPU", 0)) for key in ray_nodes}
-        if all(free.values()) or time.monotonic() > deadline:
+        free = {key: int(available.get(key, {}).get("GPU", 0)) for key in totals}
+        if all(free[key] == totals[key] for key in free) or time.monotonic() > deadline:
             return free
         time.sleep(0.1)
 

@@ -64,6 +64,7 @@ class Cluster:
     _stack: contextlib.ExitStack
     _members: "list[Member]" = field(default_factory=list)
     _first: _FirstWorker | None = None
+    gpu_counts: tuple[int, ...] = ()  # Of each node that Ray lists, whether or not this sweep was granted them.
     claimed: set[str] = field(default_factory=set)
 
     @property
@@ -160,8 +161,8 @@ def open_cluster(sweep: Sweep, kind: str, will_run: bool = True, gpu_worker: Wor
             stack.enter_context(existing_ray(sweep.cluster.address))
             from orchestrator.cluster.members import enlist_cluster
 
-            members, absent = enlist_cluster(sweep)
-            yield Cluster(sweep, [member.node for member in members], absent, stack, members)
+            members, absent, gpu_counts = enlist_cluster(sweep)
+            yield Cluster(sweep, [member.node for member in members], absent, stack, members, gpu_counts=gpu_counts)
         else:
             module, env = _PLAYBACK if kind == "recorded" else sweep.cluster.worker or GPU_WORKER, dict(os.environ)
             first = _FirstWorker(

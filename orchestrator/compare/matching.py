@@ -14,22 +14,28 @@ class Match(NamedTuple):
     after: Sequence[Row]
 
 
-def match_curves(baseline: Record, candidate: Record) -> Iterator[Match]:
-    """One for each of the candidate's curves on each of its places."""
+class Setting(NamedTuple):
+    before: Sequence[Row]  # All that the baseline has of it.
+    matches: list[Match]  # One for each place where the candidate has it.
+
+
+def match_settings(baseline: Record, candidate: Record) -> Iterator[Setting]:
+    """Every setting of either sweep."""
     # A parameter that only one side has, as after a workload gained one, cannot tell points apart.
     axes = (*(axis for axis in setting_axes(candidate) if axis in setting_axes(baseline)), "kernel")
     old, new = _placed_rows(baseline), _placed_rows(candidate)
-    by_setting = grouped(old, lambda row: setting_of(row, axes))
     across_models = _are_different_models(old, new)
-    for setting, rows in grouped(new, lambda row: setting_of(row, axes)).items():
-        earlier = by_setting.get(setting, [])
+    old_settings, new_settings = (grouped(rows, lambda row: setting_of(row, axes)) for rows in (old, new))
+    for setting in new_settings | old_settings:
+        earlier, matches = old_settings.get(setting, []), []
         at_place = grouped(earlier, lambda row: (row["gpu_model"], place_of(row)))
         on_hardware = grouped(earlier, lambda row: (row["gpu_model"], row["link"]))
-        for (model, link, place), curve in grouped(rows, _site).items():
+        for (model, link, place), curve in grouped(new_settings.get(setting, []), _site).items():
             # The same GPUs come first even if their link changed, since a link that lost lanes is a regression.
             same = at_place.get((model, place)) if place else None
             alike = same or on_hardware.get((model, link))
-            yield Match(alike or _only_stand_in(on_hardware, None if across_models else model, link), curve)
+            matches.append(Match(alike or _only_stand_in(on_hardware, None if across_models else model, link), curve))
+        yield Setting(earlier, matches)
 
 
 def _are_different_models(old: Sequence[Row], new: Sequence[Row]) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from statistics import median
 from typing import NamedTuple
 
+from orchestrator.analysis.row_views import amended
 from orchestrator.analysis.selection import grouped
 from orchestrator.model.rows import Row
 
@@ -63,7 +64,8 @@ def with_programs_summed(rows: Iterable[Row]) -> list[Row]:
         by_kernel = grouped(of_point, lambda row: row["kernel"])
         for kernel, part in ({None: of_point} | (by_kernel if len(by_kernel) > 1 else {})).items():
             times = [row["time_ns"] for row in part]
-            kept.append(
-                part[0] | {"kernel": kernel, "time_ns": sum(times) if all(times) else None, "bandwidth_gbps": None}
-            )
+            # The row for all launches has every failed check, so that each is told once.
+            checks = None if kernel else "\n".join(filter(None, (row["failed_checks"] for row in part))) or None
+            time_ns = sum(times) if all(times) else None
+            kept.append(amended(part[0], kernel=kernel, time_ns=time_ns, bandwidth_gbps=None, failed_checks=checks))
     return kept

@@ -6,10 +6,10 @@ from typing import Any
 
 import yaml
 from hydra import compose, initialize_config_dir
-from omegaconf import ListConfig, OmegaConf
+from omegaconf import DictConfig, ListConfig, OmegaConf
 
 from orchestrator import experiments
-from orchestrator.config.files import ConfigFiles, load_mapping, reading, validated
+from orchestrator.config.files import ConfigFiles, load_mapping, numbers_as_typed, reading, validated
 from orchestrator.config.grid import as_list, build_grid
 from orchestrator.config.overrides import GROUPS, Overrides, parse_overrides
 from orchestrator.config.workloads import axes_of, load_workload
@@ -104,6 +104,7 @@ def _compose(parsed: Overrides, files: ConfigFiles) -> tuple[dict[str, Any], Any
         choices.append(f"hydra.searchpath=[{_quoted(f'file://{files.config_dir}')}]")
     with (
         reading(", ".join(map(str, own_files)) or "config"),
+        numbers_as_typed(),
         initialize_config_dir(str(CONF), version_base="1.3"),
     ):
         config = compose("config", choices)
@@ -116,11 +117,22 @@ def _compose(parsed: Overrides, files: ConfigFiles) -> tuple[dict[str, Any], Any
             config[group] = load_mapping(chosen.get(group) or files.find(group, group, config[group]))
     for key, value in parsed.values.items():
         with reading(key):
+            _refuse_key_inside_a_value(config, key)
             OmegaConf.update(config, key, value, merge=True, force_add=True)
     with reading("config"):
         resolved = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
     assert isinstance(resolved, dict)
     return {str(key): value for key, value in resolved.items()}, listed
+
+
+def _refuse_key_inside_a_value(config: DictConfig, key: str) -> None:
+    parts = key.split(".")
+    for depth in range(1, len(parts)):
+        outer = OmegaConf.select(config, name := ".".join(parts[:depth]))
+        is_index = isinstance(outer, ListConfig) and parts[depth].isdecimal() and int(parts[depth]) < len(outer)
+        if outer is not None and not isinstance(outer, DictConfig) and not is_index:
+            example = f"{name}=[a,b]" if isinstance(outer, ListConfig) else f"{name}=VALUE"
+            raise InputError(f"{key}: {name} has no keys. Give it whole, as in {example}.")
 
 
 def _quoted(text: str) -> str:

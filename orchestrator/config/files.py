@@ -1,20 +1,24 @@
 """Finds config files by group and name, and validates what they hold."""
 
 import contextlib
-from collections.abc import Iterator
+import re
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
+import yaml
 from hydra.errors import HydraException
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from pydantic import BaseModel, ValidationError
 from yaml import YAMLError
 
+from orchestrator.model.base import Scalar
 from orchestrator.model.errors import InputError, suggest, unknown_value
 from orchestrator.paths import CONF
 
 Model = TypeVar("Model", bound=BaseModel)
+_IS_PLAIN = {"tag:yaml.org,2002:int": re.compile(r"0|-?[1-9]\d*"), "tag:yaml.org,2002:float": re.compile(r"[^:]*")}
 
 
 class ConfigFiles:
@@ -53,12 +57,47 @@ def reading(what: object) -> Iterator[None]:
         raise InputError(f"{what}: {str(cause).strip().splitlines()[0]}") from None
 
 
-def load_mapping(path: Path) -> dict[str, Any]:
-    with reading(path):
-        content = OmegaConf.to_container(OmegaConf.load(path), resolve=True)
+@contextlib.contextmanager
+def numbers_as_typed() -> Iterator[None]:
+    """YAML would read 010 as 8, 0x10 as 16 and 1:30 as 90. These stay text, for whatever takes them to decide."""
+    usual = yaml.constructor.SafeConstructor.yaml_constructors
+    before = {tag: usual[tag] for tag in _IS_PLAIN}
+
+    def construct(loader: Any, node: yaml.ScalarNode) -> Any:
+        return before[node.tag](loader, node) if _IS_PLAIN[node.tag].fullmatch(node.value) else node.value
+
+    usual.update(dict.fromkeys(before, construct))
+    try:
+        yield
+    finally:
+        usual.update(before)
+
+
+def integer_literal(value: Scalar) -> Scalar:
+    """The number that text such as 0x10 or 1_000 spells, for where a number is wanted. Anything else stays."""
+    with contextlib.suppress(ValueError):
+        return int(value, 0) if isinstance(value, str) else value
+    return value
+
+
+def load_mapping(path: Path, keeps_references: Collection[str] = ()) -> dict[str, Any]:
+    """Under the keys of `keeps_references`, `${oc.env:NAME}` is left as it is."""
+    with reading(path), numbers_as_typed():
+        loaded = OmegaConf.load(path)
+        if keeps_references and isinstance(raw := OmegaConf.to_container(loaded), dict):
+            loaded = OmegaConf.create({key: _escaped(v) if key in keeps_references else v for key, v in raw.items()})
+        content = OmegaConf.to_container(loaded, resolve=True)
     if not isinstance(content, dict) or not content:
         raise InputError(f"{path}: expected lines of the form `key: value`.")
     return {str(key): value for key, value in content.items()}
+
+
+def _escaped(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _escaped(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return list(map(_escaped, value))
+    return re.sub(r"(?<!\\)\$\{\s*oc\.env\s*:", r"\\${oc.env:", value) if isinstance(value, str) else value
 
 
 def validated(model: type[Model], content: object) -> Model:

@@ -5,6 +5,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any, get_args
 
+from orchestrator.config.files import integer_literal
 from orchestrator.config.overrides import expand_range
 from orchestrator.config.workloads import axes_of
 from orchestrator.model.base import Aperture, CacheControl, HostNuma, ProfilerName, Scalar
@@ -78,7 +79,7 @@ def _unusable(key: str, axis: str, workloads: Mapping[str, Workload], usable: se
 
 def _value(key: str, axis: str, value: Scalar, workloads: Mapping[str, Workload]) -> Scalar:
     if axis == "footprint":
-        sizes = parse_sizes(value)
+        sizes = parse_sizes(value := integer_literal(value))
         is_plain = sizes.start == sizes.stop and not sizes.start.of_l2
         return int(sizes.start.amount) if is_plain else str(value).strip()
     if axis == "topology":
@@ -102,6 +103,8 @@ def _one_of(key: str, value: Scalar, valid: Sequence[Scalar]) -> Scalar:
 
 
 def _parameter_value(key: str, value: Scalar, parameter: Parameter) -> Scalar:
+    if not isinstance(parameter.default, str):
+        value = integer_literal(value)
     if parameter.values or isinstance(parameter.default, bool):
         return _one_of(key, value, parameter.values or (False, True))
     if isinstance(parameter.default, str):

@@ -5,7 +5,7 @@ from typing import Any
 
 import yaml
 
-from orchestrator.config.files import load_mapping, reading, validated
+from orchestrator.config.files import integer_literal, load_mapping, reading, validated
 from orchestrator.model.errors import InputError
 from orchestrator.model.expressions import names_in
 from orchestrator.model.rows import FIXED_COLUMNS
@@ -20,9 +20,12 @@ _MOST_FILE_BYTES = 4 * 2**20
 
 
 def load_workload(path: Path) -> Workload:
-    file = _WorkloadFile(path)
+    with reading(path):
+        typed = yaml.load(path.read_bytes(), yaml.BaseLoader)
     # With no key that marks a kind, the message is about what a kernel lacks.
-    kind = next((kind for key, kind in sorted(kinds().items()) if key in file.content), kinds()["kernel"])
+    keys = typed if isinstance(typed, dict) else ()
+    kind = next((kind for key, kind in sorted(kinds().items()) if key in keys), kinds()["kernel"])
+    file = _WorkloadFile(path, typed, kind)
     try:
         workload = kind.load(file)
         _check_names(workload)
@@ -38,16 +41,20 @@ def axes_of(workload: Workload) -> tuple[str, ...]:
 
 
 class _WorkloadFile:
-    def __init__(self, path: Path) -> None:
-        self._path, self.content = path, load_mapping(path)
+    def __init__(self, path: Path, typed: Any, kind: type[Workload]) -> None:
+        self._path, self._typed, self.content = path, typed, load_mapping(path, kind.KEEPS_REFERENCES)
         if isinstance(parameters := self.content.get("parameters"), dict):
-            # `n: 4` is short for `n: {default: 4}`.
+            # A program gets its words as typed, unless it does arithmetic with them.
+            arithmetic = str([self.content.get(key) for key in ("let", "requires", "bytes_moved")])
+            plain = yaml.safe_load(path.read_bytes())["parameters"]
+            as_yaml = plain if isinstance(plain, dict) else {}
             self.content["parameters"] = {
-                name: each if isinstance(each, dict) else {"default": each} for name, each in parameters.items()
+                name: _parameter(each, as_yaml.get(name) if not kind.IS_PROGRAM or str(name) in arithmetic else None)
+                for name, each in parameters.items()
             }
 
     def as_typed(self) -> dict[str, Any]:
-        return dict(yaml.load(self._path.read_bytes(), yaml.BaseLoader))
+        return dict(self._typed)
 
     def find(self, name: str) -> Path:
         root = self._path.parent.parent
@@ -65,6 +72,17 @@ class _WorkloadFile:
 
     def validated(self, model: type[Model], content: object) -> Model:
         return validated(model, content)
+
+
+def _parameter(given: Any, as_yaml: Any) -> dict[str, Any]:
+    """`n: 4` is short for `n: {default: 4}`. Where YAML takes the default for an integer, 0x10 is a number."""
+    fields = given if isinstance(given, dict) else {"default": given}
+    if type(as_yaml.get("default") if isinstance(as_yaml, dict) else as_yaml) is not int:
+        return fields
+    numbers = {key: integer_literal(fields[key]) for key in ("default", "min", "max") if key in fields}
+    if isinstance(fields.get("values"), list):
+        return fields | numbers | {"values": list(map(integer_literal, fields["values"]))}
+    return fields | numbers
 
 
 def _check_names(workload: Workload) -> None:

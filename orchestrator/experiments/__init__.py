@@ -1,6 +1,7 @@
 """The questions that a sweep can answer. A module here is an experiment, under its file's name."""
 
 import pkgutil
+from collections.abc import Iterable
 from importlib import import_module
 from typing import TYPE_CHECKING, Protocol, cast
 
@@ -22,5 +23,7 @@ def names() -> list[str]:
     return [module.name for module in pkgutil.iter_modules(__path__)]
 
 
-def named(name: str) -> Experiment:
-    return cast(Experiment, import_module(f"{__name__}.{name}"))
+def named(questions: Iterable[str]) -> dict[str, Experiment]:
+    """It leaves out what is no experiment, since a stored sweep can name anything."""
+    known = [name for name in questions if name in names()]
+    return {name: cast(Experiment, import_module(f"{__name__}.{name}")) for name in known}

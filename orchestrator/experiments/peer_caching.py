@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 from orchestrator.analysis import signs
+from orchestrator.analysis.row_views import amended
 from orchestrator.analysis.selection import (
     PAST_L1,
     dense,
@@ -92,7 +93,7 @@ def _own_l2_signs(rows: Sequence[Row], gpu: Gpu) -> list[signs.Sign]:
     # A hit rate counts only if its counter saw the traffic.
     sectors, hits = lookup(small, _PEER_SECTORS), lookup(small, _PEER_HITS)
     if sectors and hits is not None and (_seen_pct(small, _PEER_SECTORS) or 0) >= _SEES_PCT:
-        found += signs.hit_sign(small | {"peer_hit_pct": 100 * hits / sectors}, "peer_hit_pct")
+        found += signs.hit_sign(amended(small, peer_hit_pct=100 * hits / sectors), "peer_hit_pct")
     crossed = max(_seen_pct(small, counter) or 0 for counter in _ON_THE_LINK)
     if crossed >= _NEARLY_ALL_PCT:
         words = f"the link carried {percent(crossed)} of the bytes of a warm read"

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from orchestrator.analysis.row_views import amended
 from orchestrator.analysis.selection import dense, typical, where
 from orchestrator.analysis.subject import (
     Subject,
@@ -36,7 +37,7 @@ def _with_shares(row: Row) -> Row | None:
     written, sectors = lookup(row, DRAM_WRITE_BYTES), lookup(row, L2_WRITES)
     if hit_pct is None or written is None or not sectors:
         return None
-    return row | {"hit_pct": hit_pct, "written": written, "written_pct": 100 * written / (SECTOR_BYTES * sectors)}
+    return amended(row, hit_pct=hit_pct, written=written, written_pct=100 * written / (SECTOR_BYTES * sectors))
 
 
 def _hits(stores: Sequence[Row], gpu: Gpu) -> Finding:

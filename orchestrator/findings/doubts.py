@@ -12,7 +12,7 @@ from orchestrator.model.hardware import site_label
 from orchestrator.model.outcome import FORMAT_1_METHODS
 from orchestrator.model.plurals import counted
 from orchestrator.model.record import Record
-from orchestrator.model.rows import Row
+from orchestrator.model.rows import Row, check_lines
 from orchestrator.model.sizes import format_size_range
 from orchestrator.model.topology import FLOATING_WORDS, PAIR_WORDS
 
@@ -39,8 +39,7 @@ _UNSTEADY = {
 def failed_checks(rows: Sequence[Row], record: Record) -> list[Finding]:
     failures: dict[str, list[tuple[Row, str]]] = defaultdict(list)
     for row in rows:
-        for line in (row["failed_checks"] or "").splitlines():
-            rule, _, message = line.partition(": ")
+        for rule, message in check_lines(row):
             failures[rule].append((row, message))
     findings = []
     for rule, failed in sorted(failures.items(), key=lambda item: -len(item[1])):

@@ -7,7 +7,7 @@ from dataclasses import replace
 from orchestrator import experiments
 from orchestrator.analysis.selection import gpus_by_model, grouped, rows_in, where
 from orchestrator.analysis.subject import Subject
-from orchestrator.findings import doubts, overview
+from orchestrator.findings import doubts, overview, troubles
 from orchestrator.model.finding import Finding
 from orchestrator.model.plurals import counted
 from orchestrator.model.record import Record
@@ -15,18 +15,24 @@ from orchestrator.model.rows import Row
 
 
 def findings_of(record: Record) -> list[Finding]:
-    """Most important first, and never empty: the first summary is the sweep's verdict."""
+    """Most important first, and never empty: the first summary is the sweep's verdict.
+
+    An answer from part of the points, or from a GPU that was shared, comes after the finding that says so.
+    """
     rows = rows_in(record)
     measured = where(rows, status="ok")
     if not measured:
-        return [_nothing_measured(rows)]
-    questions: Sequence[str | None] = record.sweep.questions or (None,)
+        return [_nothing_measured(rows), *troubles.damage(record, "problem")]
+    asked = {name: each.answer for name, each in experiments.named(record.sweep.questions).items()}
     answers = [
-        [replace(finding, summary=prefix + finding.summary) for finding in _answer(question, subject)]
-        for question in questions
+        [replace(finding, summary=prefix + finding.summary) for finding in answer(subject)]
+        for question, answer in (asked or {"": overview.answer}).items()
         for prefix, subject in _subjects(record, measured, question).items()
     ]
     return [
+        *troubles.failed_points(rows),
+        *troubles.disturbed_points(measured),
+        *troubles.damage(record, "problem"),
         *(answer[0] for answer in answers),
         *(finding for answer in answers for finding in answer[1:]),
         *doubts.failed_checks(measured, record),
@@ -34,14 +40,11 @@ def findings_of(record: Record) -> list[Finding]:
         *doubts.unsteady_points(measured),
         *doubts.mixed_gpus(measured),
         *doubts.odd_gpus(measured, record),
+        *troubles.damage(record, "note"),
     ]
 
 
-def _answer(question: str | None, subject: Subject) -> list[Finding]:
-    return experiments.named(question).answer(subject) if question else overview.answer(subject)
-
-
-def _subjects(record: Record, rows: Sequence[Row], question: str | None) -> dict[str, Subject]:
+def _subjects(record: Record, rows: Sequence[Row], question: str) -> dict[str, Subject]:
     """By the words that tell each from the others."""
     gpus, subjects = gpus_by_model(record), {}
     by_model = grouped(rows, lambda row: row["gpu_model"])

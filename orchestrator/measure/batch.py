@@ -22,12 +22,11 @@ from orchestrator.measure.timer import Timed, TraceError, time_all
 from orchestrator.model.errors import InputError
 from orchestrator.model.hardware import Site
 from orchestrator.model.operation import Operation, Program
-from orchestrator.model.outcome import BatchResult, Counters, KernelResult, Outcome
+from orchestrator.model.outcome import SHARED_GPU, BatchResult, Counters, KernelResult, Outcome
 from orchestrator.model.work import Job, Point
 from orchestrator.worker.protocol import SOME_POINT, Heartbeat, PoisonedError
 
 _COOL_DOWN_S = 0.02
-_SHARED = "Another process was on this GPU, so these numbers may include its work."
 _BY_EVENTS = "This GPU refuses CUPTI's timestamps, so CUDA events timed it, which add a few microseconds to a launch."
 _GROUP_S = 0.25  # Points are timed in groups of about this long.
 # First guesses of what a point takes, which measured times then correct.
@@ -75,7 +74,7 @@ class Measurer:
         except CudaError as error:
             raise PoisonedError(f"The GPU reported {error}.") from None
         if shared or self._is_shared(job.site):
-            result.outcomes = [_warned(each, _SHARED) for each in result.outcomes]
+            result.outcomes = [_warned(each, SHARED_GPU) for each in result.outcomes]
         return result
 
     def _is_shared(self, site: Site) -> bool:

@@ -100,8 +100,8 @@ def run_ncu(run: NcuRun, settings: ProfilerSettings, folder: Path, on_poll: Call
     for stale in (log, report):
         stale.unlink(missing_ok=True)
     status = _execute(command_line(ncu, run, settings, folder), output, on_poll, run.command)
-    log_text = log.read_text(errors="replace") if log.exists() else ""
-    said = output.read_text(errors="replace")[-_OUTPUT_TAIL:].strip()
+    log_text = _shown(log, run.command) if log.exists() else ""
+    said = _shown(output, run.command)[-_OUTPUT_TAIL:].strip()
     if status is None:
         raise ProfilerError(_timed_out(run.command, log_text))
     refused = set(inaccessible_metrics(log_text))
@@ -116,6 +116,14 @@ def run_ncu(run: NcuRun, settings: ProfilerSettings, folder: Path, on_poll: Call
         details = f"\nncu said: {problem.message}" + (f"\nThe program's last output:\n{said}" if said else "")
         raise ProfilerError(replace(problem, fix=problem.fix + details))
     return NcuResult(_read_report(ncu, report, on_poll), report.read_bytes())
+
+
+def _shown(file: Path, command: Command) -> str:
+    """A program's output ends up in the results, and it may print its own secrets."""
+    text = file.read_text(errors="replace")
+    for secret, name in command.secrets.items():
+        text = text.replace(secret, name)
+    return text
 
 
 def _read_report(ncu: str, report: Path, on_poll: Callable[[], None]) -> list[Kernel]:

@@ -8,7 +8,8 @@ from orchestrator.model.hardware import Site, site_label
 from orchestrator.model.journal import StoredSweep
 from orchestrator.model.work import Point
 
-_PLAIN = re.compile(r"[\w.:/+-]+", re.ASCII)
+# Text that Hydra reads as text without quotes.
+_PLAIN = re.compile(r"(?!(true|false|null|inf|nan)$)[a-z_/][\w.:/+-]*", re.ASCII | re.IGNORECASE)
 
 
 def command_for_sweep(sweep: StoredSweep) -> str:
@@ -19,7 +20,8 @@ def command_for_point(sweep: StoredSweep, point: Point, site: Site | None) -> st
     axes = point.curve.axes() | ({} if point.footprint is None else {"footprint": point.footprint})
     if site:
         axes["topology"] = site_label(site.node, site.gpu.index, site.peer and site.peer.index)
-    unused = point.curve.params.keys() - set(sweep.workloads[point.curve.workload].axes)
+    workload = sweep.workloads.get(point.curve.workload)
+    unused = point.curve.params.keys() - set(workload.axes) if workload else ()
     kept = [each for each in sweep.overrides if not each.lstrip("+~").startswith(("grid", "workload=", "refine="))]
     pinned = [f"grid.{axis}={_literal(value)}" for axis, value in axes.items() if axis not in unused]
     # The experiment's own pairs and exclusions would come back once the sweep's overrides are left out.
@@ -28,9 +30,15 @@ def command_for_point(sweep: StoredSweep, point: Point, site: Site | None) -> st
 
 
 def _literal(value: Scalar) -> str:
-    return str(value) if _PLAIN.fullmatch(str(value)) else "'" + str(value).replace("'", "\\'") + "'"
+    if not isinstance(value, str) or _PLAIN.fullmatch(value):
+        return str(value)
+    # Backslashes are escapes only before an interpolation, for OmegaConf, and before a quote, for Hydra.
+    text = re.sub(r"(\\*)\$\{", r"\1\1\\${", value)
+    return "'" + re.sub(r"(\\*)('|\Z)", lambda match: 2 * match[1] + "\\'" * len(match[2]), text) + "'"
 
 
 def _command(sweep: StoredSweep, overrides: list[str]) -> str:
     folder = ["--config-dir", sweep.config_dir] if sweep.config_dir else []
-    return shlex.join(["cachesweep", "run", *folder, *overrides])
+    # An address whose credentials were not stored would not work.
+    usable = [each for each in overrides if not (each.lstrip("+").startswith("tracking.uri=") and "***" in each)]
+    return shlex.join(["cachesweep", "run", *folder, *usable])

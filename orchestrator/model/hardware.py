@@ -51,6 +51,10 @@ class Node(Frozen):
     software: dict[str, str] = {}
     source: Source = "measured"
 
+    @property
+    def driver(self) -> str:
+        return self.software.get("driver", "")
+
     def numa_node_for(self, gpu: Gpu, distance: str) -> int | None:
         if distance == "near":
             return gpu.numa_node if gpu.numa_node in self.numa_nodes else None

@@ -1,7 +1,9 @@
 """The lines of a sweep's journal. A change to these, or to a type inside them, needs a new format and a migration."""
 
 import time
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple, Self
+
+from pydantic import model_validator
 
 from orchestrator.model.base import Frozen, Scalar, Source
 from orchestrator.model.hardware import Node, Site
@@ -79,6 +81,7 @@ class Start(_Line):
     source: Source
     sweep: StoredSweep
     nodes: tuple[Node, ...]
+    gpu_counts: tuple[int, ...] = ()  # Of each node of a Ray cluster, whether or not the sweep was granted them.
 
 
 class Entry(_Line):
@@ -89,10 +92,22 @@ class Entry(_Line):
     curves: tuple[Curve, ...]
     outcomes: tuple[Outcome, ...]
 
+    @model_validator(mode="after")
+    def _has_its_curves(self) -> Self:
+        if not {outcome.curve for outcome in self.outcomes} <= {curve.id for curve in self.curves}:
+            raise ValueError("an outcome names no curve of this line")
+        return self
+
 
 class End(_Line):
     line: Literal["end"] = "end"
     remaining: int  # Points that were planned and have no outcome.
+
+
+class Damage(NamedTuple):
+    """In place of a line that cannot be read."""
+
+    offset: int
 
 
 Line = Start | Entry | End

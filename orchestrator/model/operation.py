@@ -76,6 +76,7 @@ class Command:
     env: Mapping[str, str] = field(default_factory=dict)
     cwd: str | None = None
     time_limit_s: float | None = None
+    secrets: Mapping[str, str] = field(default_factory=dict, repr=False)  # Values to hide, and what to show for each.
 
 
 class Program(ABC):

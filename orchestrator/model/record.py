@@ -20,3 +20,4 @@ class Record:
     started_ms: int
     remaining: int | None  # None where the sweep was cut off before it could count.
     results: "pd.DataFrame"  # results.parquet
+    damaged_at: tuple[int, ...] = ()  # Where the journal has lines that cannot be read, in bytes.

@@ -1,8 +1,9 @@
 """The columns of results.parquet that every sweep has. Parameters and counters add their own."""
 
+from collections.abc import Mapping
 from typing import Any
 
-Row = dict[str, Any]  # Missing is None. Parameters and counters may be absent as well.
+Row = Mapping[str, Any]  # Missing is None. Parameters and counters may be absent as well.
 
 AXIS_COLUMNS: dict[str, type] = {
     "workload": str,
@@ -52,3 +53,10 @@ FIXED_COLUMNS: dict[str, type] = {
     "warnings": str,
     "artifact": str,
 }
+
+
+def check_lines(row: Row) -> list[tuple[str, str]]:
+    """The rule and the words of each check that a row failed."""
+    return [
+        (rule, words) for line in (row["failed_checks"] or "").splitlines() for rule, _, words in [line.partition(": ")]
+    ]

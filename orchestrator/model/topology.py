@@ -28,6 +28,21 @@ class Topology:
         return self.label in PAIR_WORDS or self.peer is not None
 
 
+def covers_every_node(label: str) -> bool:
+    topology = parse_topology(label)
+    return label in ("each", "all_pairs") or (topology.gpu is not None and not topology.node)
+
+
+def places_on(label: str, gpus: int, as_pairs: bool) -> int:
+    """How many places a topology has on a node of so many GPUs. It is 0 for one that does not grow with the cluster."""
+    topology = parse_topology(label)
+    if label == "each" or (label == "all_pairs" and not as_pairs):
+        return gpus if label == "each" or gpus > 1 else 0
+    if label == "all_pairs":
+        return gpus * (gpus - 1)
+    return int(covers_every_node(label) and max(topology.gpu or 0, topology.peer or 0) < gpus)
+
+
 def parse_topology(value: object) -> Topology:
     text = str(value).strip()
     if text.lower() in _WORDS:

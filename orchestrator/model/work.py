@@ -1,7 +1,8 @@
 """Curves, points and the batches that workers run."""
 
+import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
 from orchestrator.model.base import Aperture, CacheControl, Frozen, HostNuma, ProfilerName, Scalar
@@ -92,6 +93,8 @@ class Job:
     timing: TimingSettings
     profiler: ProfilerSettings
     cwd: str = "."  # Where the sweep was started, for programs named by relative path.
+    # The variables that the workloads refer to, as the sweep's own shell has them. They are never stored.
+    variables: dict[str, str] = field(default_factory=dict, repr=False)
     # A batch is what an interruption loses, so the worker leaves out the points that would take it past this.
     seconds: float = 3
     waits_for_each_point: bool = False  # Slower, but it shows which point a fault or a hang belongs to.
@@ -104,4 +107,6 @@ class Job:
     def of(cls, sweep: Sweep, site: Site, points: Sequence[Point], cwd: str) -> "Job":
         workloads = {point.curve.workload: sweep.workloads[point.curve.workload] for point in points}
         counters = tuple(sweep.counters | (sweep.peer_counters if site.peer else {}))
-        return cls(site, tuple(points), workloads, counters, sweep.timing, sweep.profiler, cwd)
+        names = {name for workload in workloads.values() for name in workload.variables_named()}
+        variables = {name: os.environ[name] for name in names if name in os.environ}
+        return cls(site, tuple(points), workloads, counters, sweep.timing, sweep.profiler, cwd, variables)

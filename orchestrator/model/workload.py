@@ -64,6 +64,8 @@ class Workload(Frozen):
 
     KEY: ClassVar[str]  # The YAML key that marks this kind.
     IS_PROGRAM: ClassVar[bool] = False  # Whether `prepare` gives a Program.
+    # Keys under which ${oc.env:NAME} stays a reference until the point runs, since its value may be a secret.
+    KEEPS_REFERENCES: ClassVar[tuple[str, ...]] = ()
 
     description: str = ""
     pattern: AccessPattern | None = None  # Experiments choose their rows by it.
@@ -90,6 +92,14 @@ class Workload(Frozen):
 
     @abstractmethod
     def prepare(self, point: "Point", job: "Job", workspace: "Workspace") -> "Operation | Program": ...
+
+    @abstractmethod
+    def summary(self) -> str:
+        """What it runs, for a user who has to decide whether to trust it."""
+
+    def variables_named(self) -> set[str]:
+        """The environment variables that it refers to."""
+        return set()
 
     def demand(self, evaluator: Evaluator) -> Demand:
         return {}

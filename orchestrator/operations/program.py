@@ -1,7 +1,9 @@
 """A user's own command line."""
 
+import os
 import posixpath
 import re
+import shlex
 import shutil
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
@@ -20,6 +22,9 @@ if TYPE_CHECKING:
     from orchestrator.gpu.workspace import Workspace
 
 _PLACEHOLDER = re.compile(r"\{\{|\}\}|\{([A-Za-z_]\w*)\}")
+_REFERENCE = re.compile(r"\$\{oc\.env:\s*['\"]?(?P<variable>\w+)['\"]?\s*(?:,\s*(?P<default>[^{}]*?)\s*)?\}")
+_FILLED_IN = re.compile(f"{_PLACEHOLDER.pattern}|{_REFERENCE.pattern}")
+_SHORTEST_SECRET = 6
 _FORMULA = re.compile(r"\{\s*(\w+)[^{}]*\}")
 
 
@@ -28,6 +33,7 @@ class ProgramWorkload(Workload):
 
     KEY: ClassVar[str] = "command"
     IS_PROGRAM: ClassVar[bool] = True
+    KEEPS_REFERENCES: ClassVar[tuple[str, ...]] = ("command", "env")
 
     command: Annotated[tuple[Scalar, ...], Field(min_length=1)]
     env: dict[str, Scalar] = {}
@@ -58,12 +64,24 @@ class ProgramWorkload(Workload):
             files[path.name if inside.startswith(("/", "..")) else inside] = file.text_of(path)
         return file.validated(cls, content | {"files": files})
 
+    def summary(self) -> str:
+        words = shlex.join([*(f"{key}={value}" for key, value in self.env.items()), *map(str, self.command)])
+        return (
+            words + (f", with {', '.join(self.files)}" if self.files else "") + (f", in {self.cwd}" if self.cwd else "")
+        )
+
+    def variables_named(self) -> set[str]:
+        texts = map(str, (*self.command, *self.env.values()))
+        return {match["variable"] for text in texts for match in _REFERENCE.finditer(text)}
+
     def names_that_act(self) -> set[str]:
         texts = (*self.command, *self.env.values(), self.kernel_name, self.nvtx_include)
         return {match[1] for text in texts for match in _PLACEHOLDER.finditer(str(text)) if match[1]} - {"files"}
 
     def check_names(self, known: set[str]) -> None:
         for text in map(str, (*self.command, *self.env.values())):
+            if "${oc.env:" in _REFERENCE.sub("", text):
+                raise InputError(f"{text}: write ${{oc.env:NAME}} or ${{oc.env:NAME,default}}, with nothing nested.")
             if (match := _FORMULA.search(_PLACEHOLDER.sub("", text))) and match[1] in known:
                 raise InputError(f"{match[0]} is never filled in: braces hold one name. Work it out under let.")
         describing = (*self.let.values(), *(each.that for each in self.requires), self.bytes_moved or 0)
@@ -85,6 +103,7 @@ def _as_typed(value: Any, typed: Any) -> Any:
 class _CommandLine(Program):
     def __init__(self, workload: ProgramWorkload, point: Point, job: Job) -> None:
         self.point, self._workload, self._job = point, workload, job
+        self._secrets: dict[str, str] = {}
         self._evaluator = point.evaluator(workload, job.site.gpu)
         self.declaration = Declaration(
             None if workload.bytes_moved is None else self._evaluator.number(workload.bytes_moved)
@@ -103,15 +122,29 @@ class _CommandLine(Program):
         # Nodes need not have the folder that the sweep was started in.
         cwd = workload.cwd or (self._job.cwd if Path(self._job.cwd).is_dir() else str(folder))
         if not (found := shutil.which(str(Path(cwd, name)) if "/" in name else name)):
-            raise InputError(f"'{name}' is not a program that {site.node} can run.")
+            raise InputError(
+                f"'{workload.command[0] if self._secrets else name}' is not a program that {site.node} can run."
+            )
         env = {key: self._filled_in(value) for key, value in workload.env.items()}
         env["CUDA_VISIBLE_DEVICES"] = ",".join(site.uuids)
-        return Command([found, *arguments], self._filters(), env, cwd, workload.time_limit_s)
+        return Command([found, *arguments], self._filters(), env, cwd, workload.time_limit_s, self._secrets)
 
     def _filled_in(self, text: Scalar) -> str:
-        return _PLACEHOLDER.sub(
-            lambda match: str(self._evaluator.value(match[1])) if match[1] else match[0][0], str(text)
-        )
+        def replacement(match: re.Match[str]) -> str:
+            if match["variable"]:
+                return self._variable(match)
+            return str(self._evaluator.value(match[1])) if match[1] else match[0][0]
+
+        return _FILLED_IN.sub(replacement, str(text))
+
+    def _variable(self, reference: re.Match[str]) -> str:
+        name = reference["variable"]
+        value = self._job.variables.get(name, os.environ.get(name))
+        if value is None and reference["default"] is None:
+            raise InputError(f"{name} is not set, where the sweep runs or on {self._job.site.node}.")
+        if value and len(value) >= _SHORTEST_SECRET and not os.path.exists(value):  # noqa: PTH110
+            self._secrets[value] = f"${name}"
+        return reference["default"].strip("'\"") if value is None else value
 
     def _filters(self) -> list[str]:
         workload = self._workload

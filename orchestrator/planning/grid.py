@@ -1,6 +1,6 @@
 """Expands a grid into settings: one value for each axis but footprint, with the footprints that go with it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from itertools import product
 from math import prod
@@ -71,6 +71,15 @@ def exclusions_for(grid: Grid, setting: Setting) -> list[tuple[Scalar, ...] | No
         for rule in grid.exclude
         if all(axis == "footprint" or (axis in setting and setting[axis] in values) for axis, values in rule.items())
     ]
+
+
+def exclusion(rules: Sequence[tuple[Scalar, ...] | None], l2_bytes: int) -> Callable[[int], bool]:
+    """Whether these rules take a footprint out. A range takes out everything between its ends."""
+    ranges = (parse_sizes(sizes) for rule in rules for sizes in rule or ())
+    ends = [sorted((each.start.resolve(l2_bytes), each.stop.resolve(l2_bytes))) for each in ranges]
+    single = {low for low, high in ends if low == high}
+    wide = [(low, high) for low, high in ends if low != high]
+    return lambda size: size in single or any(low <= size <= high for low, high in wide)
 
 
 def _factors(sweep: Sweep, name: str) -> list[list[Setting]]:

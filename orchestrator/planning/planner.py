@@ -1,20 +1,24 @@
 """Sweep x Nodes -> what runs where, and what is skipped and why."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cache, lru_cache
+from itertools import filterfalse
 from typing import get_args
 
 from orchestrator.model.base import Aperture, Scalar, digest
 from orchestrator.model.errors import InputError
 from orchestrator.model.hardware import Node, Site
-from orchestrator.model.sweep import Sweep
+from orchestrator.model.sweep import MOST_POINTS, Sweep
+from orchestrator.model.topology import places_on
 from orchestrator.model.work import Curve, Point
 from orchestrator.model.workload import Demand, Workload
 from orchestrator.planning.free_memory import FreeMemory, demand_of
 from orchestrator.planning.grid import (
     Setting,
     count_points,
+    exclusion,
     exclusions_for,
     footprints_of,
     refuse_past_limit,
@@ -59,7 +63,7 @@ class Plan:
 def make_plan(
     sweep: Sweep, nodes: Sequence[Node], unavailable: Unavailable | None = None, states: GpuStates | None = None
 ) -> Plan:
-    refuse_past_limit(count_points(sweep))
+    refuse_too_many(sweep, [len(node.gpus) for node in nodes], nodes[0].gpus[0].l2_bytes)
     return _Planner(sweep, nodes, unavailable, states or GpuStates()).plan()
 
 
@@ -82,9 +86,8 @@ class _Planner:
                 excluded = exclusions_for(self._sweep.grid, setting)
                 if None in excluded:
                     continue
-                unwanted = tuple(size for each in excluded for size in each or ())
                 for placement in places:
-                    footprints = self._footprints(placement, sizes, unwanted)
+                    footprints = self._footprints(placement, sizes, excluded)
                     curve = _curve(setting, workload, placement)
                     wanted.setdefault(curve.id, (curve, placement, []))[2].append(footprints)
                     total += len(footprints)
@@ -116,13 +119,12 @@ class _Planner:
         return self._placements[key]
 
     def _footprints(
-        self, placement: Placement, sizes: tuple[Scalar, ...], unwanted: tuple[Scalar, ...]
+        self, placement: Placement, sizes: tuple[Scalar, ...], excluded: list[tuple[Scalar, ...] | None]
     ) -> tuple[int | None, ...]:
         if not sizes:
             return (None,)
         l2_bytes = (placement.sites[0].gpu if placement.sites else self._nodes[0].gpus[0]).l2_bytes
-        footprints, excluded = footprints_of(sizes, l2_bytes), set(footprints_of(unwanted, l2_bytes))
-        return tuple(size for size in footprints if size not in excluded) if excluded else footprints
+        return _kept_footprints(sizes, tuple(excluded), l2_bytes)
 
     def _add(self, curve: Curve, placement: Placement, footprints: Iterable[int | None]) -> None:
         workload = self._sweep.workloads[curve.workload]
@@ -157,6 +159,34 @@ class _Planner:
             self._verdicts[key] = demand if isinstance(demand, str) else self._free_memory.sites_for(placement, demand)
         verdict = self._verdicts[key]
         return verdict if isinstance(verdict, str) or not self._unavailable else self._unavailable(point) or verdict
+
+
+@lru_cache(maxsize=1024)
+def _kept_footprints(
+    sizes: tuple[Scalar, ...], excluded: tuple[tuple[Scalar, ...] | None, ...], l2_bytes: int
+) -> tuple[int, ...]:
+    return tuple(filterfalse(exclusion(excluded, l2_bytes), footprints_of(sizes, l2_bytes)))
+
+
+def refuse_too_many(sweep: Sweep, gpu_counts: Sequence[int], l2_bytes: int) -> None:
+    """From how many GPUs each node has, since laying out the places of a large cluster takes long."""
+    refuse_past_limit(on_one_gpu := count_points(sweep))
+    sizes_of_nodes = Counter(gpu_counts)
+
+    @cache
+    def places(label: str, as_pairs: bool) -> int:
+        return max(1, sum(nodes * places_on(label, gpus, as_pairs) for gpus, nodes in sizes_of_nodes.items()))
+
+    topologies = [str(each) for each in sweep.grid.axes.get("topology", ())]
+    if on_one_gpu * max((places(each, True) for each in topologies), default=1) <= MOST_POINTS:
+        return
+    total = 0
+    for name, workload in sweep.workloads.items():
+        for setting, sizes in settings_of(sweep, name):
+            if None not in (excluded := exclusions_for(sweep.grid, setting)):
+                footprints = len(_kept_footprints(sizes, tuple(excluded), l2_bytes)) if sizes else 1
+                total += footprints * places(str(setting["topology"]), "peer" in workload.apertures(setting))
+                refuse_past_limit(total)
 
 
 def _curve(setting: Setting, workload: Workload, placement: Placement) -> Curve:

@@ -7,11 +7,13 @@ import numpy as np
 import pandas as pd
 
 from orchestrator import experiments
-from orchestrator.analysis.selection import as_dicts
+from orchestrator.analysis.row_views import views_of
 from orchestrator.model.hardware import site_label
 from orchestrator.model.journal import StoredSweep
 from orchestrator.model.record import Record
+from orchestrator.model.text import printable
 from orchestrator.model.work import curve_label, placed_label
+from orchestrator.report.quantities import HEADLINES
 
 LINE = "#line"  # No parameter or counter can have this name.
 PLACE_COLUMNS = ("gpu_model", "link", "node", "gpu", "peer_gpu")
@@ -23,7 +25,7 @@ _LONGEST_KERNEL_NAME = 44
 @dataclass(frozen=True)
 class Lines:
     x: str | None  # None where every line is a single row.
-    rows: pd.DataFrame  # In order of LINE, then x.
+    rows: pd.DataFrame  # In order of LINE, then x, with the results' index and only the columns that plots need.
     labels: list[str]  # By LINE.
 
     def each(self) -> Iterator[tuple[str, pd.DataFrame]]:
@@ -61,10 +63,12 @@ def varied_axes(sweep: StoredSweep) -> list[str]:
 
 
 def lines_of(record: Record) -> Lines:
-    rows = record.results[record.results["status"] == "ok"]
-    x = _x_axis(record.sweep, rows)
+    is_ok = record.results["status"] == "ok"
+    x = _x_axis(record.sweep, record.results, is_ok)
     axes = [axis for axis in varied_axes(record.sweep) if axis != x]
-    rows = rows.sort_values(list(dict.fromkeys(["workload", *axes, *PLACE_COLUMNS, "launch"])), kind="stable")
+    order = list(dict.fromkeys(["workload", *axes, *PLACE_COLUMNS, "launch"]))
+    naming = dict.fromkeys([*order, "curve", "topology", "gpu_uuid", "kernel"])
+    rows = record.results[list(naming)][is_ok].sort_values(order, kind="stable")
     names = rows["curve"].map(_curve_names(record.sweep, rows, axes))
     # Under `any`, a line is one GPU's, so that a step between two GPUs is not taken for the curve's.
     is_shared = (rows["topology"] == "any") & (rows["gpu_uuid"].nunique() > 1)
@@ -82,7 +86,9 @@ def lines_of(record: Record) -> Lines:
         for name, kernel in zip(names.iloc[firsts], rows["kernel"].iloc[firsts], strict=True)
     ]
     x = x or ("launch" if len(labels) < len(rows) else None)
-    return Lines(x, rows.assign(**{LINE: line}).sort_values([LINE, x or LINE], kind="stable"), labels)
+    drawn = dict.fromkeys(["gpu_model", *filter(None, [x]), *(each.column for each in HEADLINES)])
+    rows = record.results[list(drawn)].loc[rows.index].assign(**{LINE: line})
+    return Lines(x, rows.sort_values([LINE, x or LINE], kind="stable"), labels)
 
 
 def axis_label(sweep: StoredSweep, row: dict[str, object]) -> str:
@@ -95,12 +101,7 @@ def place_of(row: dict[str, object]) -> str:
 
 
 def records_of(rows: pd.DataFrame, columns: list[str]) -> Iterator[dict[str, object]]:
-    return iter(as_dicts(rows[list(dict.fromkeys(columns))]))
-
-
-def printable(text: str) -> str:
-    """Control characters would drive a terminal, and make an SVG file unreadable."""
-    return text if text.isprintable() else "".join(each if each.isprintable() else " " for each in text)
+    return map(dict, views_of(rows[list(dict.fromkeys(columns))]))
 
 
 def shortened(text: str, width: int) -> str:
@@ -109,11 +110,11 @@ def shortened(text: str, width: int) -> str:
     return text if len(text) <= width else f"{text[:head]}..{text[len(text) - (width - 2 - head) :]}"
 
 
-def _x_axis(sweep: StoredSweep, rows: pd.DataFrame) -> str | None:
-    for axis in (*(experiments.named(question).X_AXIS for question in sweep.questions), "footprint"):
-        if axis in rows and rows[axis].nunique() > 1:
+def _x_axis(sweep: StoredSweep, rows: pd.DataFrame, is_ok: "pd.Series[bool]") -> str | None:
+    for axis in (*(each.X_AXIS for each in experiments.named(sweep.questions).values()), "footprint"):
+        if axis in rows and rows[axis][is_ok].nunique() > 1:
             return axis
-    counts = {axis: rows[axis].nunique() for axis in varied_axes(sweep) if rows[axis].dtype.kind in "if"}
+    counts = {axis: rows[axis][is_ok].nunique() for axis in varied_axes(sweep) if rows[axis].dtype.kind in "if"}
     return max((axis for axis in counts if counts[axis] > 1), key=counts.__getitem__, default=None)
 
 

@@ -33,7 +33,7 @@ _FLOWS = {
 
 
 def page_data(record: Record, lines: Lines, marks: Mapping[str, Marks]) -> dict[str, object]:
-    rows = lines.rows
+    rows = record.results.loc[lines.rows.index].assign(**{LINE: lines.rows[LINE]})
     present = [name for name in rows.columns[rows.notna().any()] if name != LINE]
     line, kept = pd.factorize(rows[LINE])
     facets = dict.fromkeys(["workload", *varied_axes(record.sweep), *PLACE_COLUMNS, "kernel"])

@@ -5,8 +5,10 @@ from typing import Any
 
 import pandas as pd
 
+from orchestrator.model.outcome import SHARED_GPU
 from orchestrator.model.record import Record
-from orchestrator.report.lines import axis_label, printable, records_of, varied_axes
+from orchestrator.model.text import printable
+from orchestrator.report.lines import axis_label, records_of, varied_axes
 from orchestrator.report.quantities import LATENCY, MISSING, TIME, Quantity, format_number, format_x, speeds
 
 MOST_MAPS = 36
@@ -46,7 +48,7 @@ def pair_maps(record: Record) -> tuple[list[PairMap], int]:
 
 
 def _maps_of_setting(label: str, rows: pd.DataFrame) -> list[PairMap]:
-    ran = rows[rows["status"] == "ok"]
+    ran, troubles = rows[rows["status"] == "ok"], _troubles(rows)
     # The largest footprint is the one least likely to be served by a cache on this side of the link.
     footprint = (rows if ran.empty else ran)["footprint"].max()
     if pd.notna(footprint):
@@ -59,12 +61,31 @@ def _maps_of_setting(label: str, rows: pd.DataFrame) -> list[PairMap]:
     maps = []
     for node, here in list(rows.drop_duplicates(["node", "gpu", "peer_gpu"]).groupby("node"))[:MOST_MAPS]:
         gpus = sorted({*here["gpu"].tolist(), *here["peer_gpu"].tolist()})
-        cells = [_cell(row, gpus, quantity, highest) for row in records_of(here, columns)]
+        cells = [
+            _cell(row, gpus, quantity, highest, troubles.get((node, row["gpu"], row["peer_gpu"])))
+            for row in records_of(here, columns)
+        ]
         maps.append(PairMap(label, printable(f"{node}: {quantity.heading}, {better} is better"), gpus, cells))
     return maps
 
 
-def _cell(row: dict[str, Any], gpus: list[int], quantity: Quantity, highest: float) -> Cell:
+def _troubles(rows: pd.DataFrame) -> dict[tuple[object, ...], str]:
+    """By pair, at any footprint: a cell that shows one good number must not hide them."""
+    found: dict[tuple[object, ...], str] = {}
+    for words, is_affected in (
+        (
+            "another process was on the GPU",
+            rows["warnings"].fillna("").astype(str).str.contains(SHARED_GPU, regex=False),
+        ),
+        ("a check failed", rows["failed_checks"].notna()),
+        ("a point failed", rows["status"] == "failed"),
+    ):
+        for pair in rows.loc[is_affected, ["node", "gpu", "peer_gpu"]].drop_duplicates().itertuples(index=False):
+            found[tuple(pair)] = ", ".join(filter(None, (found.get(tuple(pair)), words)))
+    return found
+
+
+def _cell(row: dict[str, Any], gpus: list[int], quantity: Quantity, highest: float, trouble: str | None) -> Cell:
     value, link = row[quantity.column], row["link"] or ""
     if value is None:
         text = MISSING if row["status"] == "ok" else row["status"]
@@ -75,5 +96,7 @@ def _cell(row: dict[str, Any], gpus: list[int], quantity: Quantity, highest: flo
         fill = "#" + "".join(
             f"{round(pale + share * (deep - pale)):02x}" for pale, deep in zip(_PALE, _DEEP, strict=True)
         )
+    if trouble and value is not None:
+        text, says, fill, share = f"{text} !", f"{says}; {trouble}", _EMPTY["failed"], 0
     hint = printable(f"gpu{row['gpu']} on gpu{row['peer_gpu']}'s memory over {link}: {says}")
     return Cell(gpus.index(row["gpu"]), gpus.index(row["peer_gpu"]), text, link, hint, fill, share > 0.55)

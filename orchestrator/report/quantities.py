@@ -34,6 +34,7 @@ LATENCY_NS = Quantity("latency_ns", "Latency", "ns")
 BANDWIDTH = Quantity("bandwidth_gbps", "Bandwidth", "GB/s")
 TIME = Quantity("time_ns", "Time", "ns")
 HIT_RATES = (Quantity("l1_hit_pct", "L1 hits", "%"), Quantity("l2_hit_pct", "L2 hits", "%"))
+HEADLINES = (LATENCY, BANDWIDTH, TIME, *HIT_RATES)
 QUANTITIES = (
     LATENCY,
     BANDWIDTH,

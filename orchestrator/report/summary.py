@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from orchestrator.model.finding import Finding
 from orchestrator.model.record import Record
-from orchestrator.report.lines import printable
+from orchestrator.model.text import printable
 from orchestrator.report.provenance import describe_hardware, recorded_notice
 from orchestrator.report.tables import TextTable
 from orchestrator.report.troubles import tally, unfinished_notice

@@ -16,6 +16,10 @@ from orchestrator.model.errors import CachesweepError, InputError
 
 DEFAULT_OUTPUT_DIR = Path("sweeps")
 _JOURNAL = "journal.jsonl"
+_ARTIFACTS = (
+    *("config.yaml", "results.parquet", "report.html", "summary.md", "findings.json"),
+    *("plots/speed.svg", "plots/hit_rates.svg", "plots/pairs_[0-9].svg", f"profiles/{'[0-9a-f]' * 12}.ncu-rep"),
+)
 
 
 @dataclass(frozen=True)
@@ -79,14 +83,17 @@ class SweepFolder:
         return self.path / ".mlflow.json"
 
     def artifacts(self) -> list[Path]:
-        """What MLflow gets a copy of."""
-        files = (file for file in self.path.rglob("*") if file.is_file())
-        return sorted(file for file in files if file != self.journal and not file.name.startswith("."))
+        """What MLflow gets a copy of: the sweep's own files, and nothing that a link leads to."""
+        files = (file for pattern in _ARTIFACTS for file in self.path.glob(pattern))
+        return sorted(file for file in files if file.is_file() and not self._is_linked(file))
+
+    def _is_linked(self, path: Path) -> bool:
+        return path.is_symlink() or (path.parent != self.path and path.parent.is_symlink())
 
     @contextlib.contextmanager
     def exclusively(self) -> Iterator[None]:
         with self.writing():
-            lock = (self.path / ".lock").open("a")
+            lock = os.fdopen(os.open(self.path / ".lock", os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW, 0o666), "w")
         with lock:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -112,9 +119,12 @@ class SweepFolder:
     def write(self, path: Path, content: bytes | str | memoryview) -> None:
         """A reader sees the old file or the new one, never a part."""
         partial = path.with_name(f".{path.name}.{os.getpid()}")
+        if path.parent != self.path and path.parent.is_symlink():
+            raise InputError(f"{path.parent} is a link, and a sweep writes only inside its folder. Remove it.")
         with self.writing():
             try:
                 path.parent.mkdir(exist_ok=True)
+                partial.unlink(missing_ok=True)
                 partial.write_bytes(content.encode() if isinstance(content, str) else content)
                 partial.replace(path)
             finally:

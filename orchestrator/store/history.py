@@ -1,13 +1,13 @@
 """What a journal says so far, kept current as lines are added."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 from orchestrator.model.errors import InputError
 from orchestrator.model.hardware import Node
-from orchestrator.model.journal import Entry, Line, Start
+from orchestrator.model.journal import Damage, Entry, Line, Start
 from orchestrator.model.outcome import Status
-from orchestrator.model.topology import ONE_OF_EACH_KIND
+from orchestrator.model.topology import FLOATING_WORDS, ONE_OF_EACH_KIND
 from orchestrator.store.folder import SweepFolder
 from orchestrator.store.journal import read_journal
 
@@ -20,20 +20,29 @@ class History:
     size: int = 0
     kept_gpus: set[tuple[str, ...]] = field(default_factory=set)  # Those of the topologies that keep to one.
     methods: set[str] = field(default_factory=set)  # How its points were timed.
+    shared_drivers: dict[str, str] = field(default_factory=dict)  # By GPU model, of the work that named no GPU.
+    start_bytes: tuple[int, int] = (0, 0)  # Where the latest start is.
+    damaged_at: list[int] = field(default_factory=list)
 
     @classmethod
     def of(cls, folder: SweepFolder) -> "History":
         history = cls()
         for line, size in read_journal(folder.journal):
             history.add(line, size)
+        if history.damaged_at and not history.starts:
+            raise InputError(f"{folder.journal} is damaged at byte 0, in the line that says what the sweep is.")
         if not history.starts:
             raise InputError(f"{folder.path} was cut off before it began. Run the sweep again.")
         return history
 
-    def add(self, line: Line, size: int) -> None:
+    def add(self, line: Line | Damage, size: int) -> None:
         """`size` is the journal's, up to the end of the line."""
-        self.size = size
-        if isinstance(line, Start):
+        before, self.size = self.size, size
+        if isinstance(line, Damage):
+            self.damaged_at.append(line.offset)
+            self.remaining = None
+        elif isinstance(line, Start):
+            self.start_bytes = before, size
             self.starts.append(line)
             self.remaining = None
             self.statuses = {point: status for point, status in self.statuses.items() if status != "skipped"}
@@ -43,15 +52,27 @@ class History:
             has_run = any(outcome.status != "skipped" for outcome in line.outcomes)
             if line.site and has_run and any(curve.topology in ONE_OF_EACH_KIND for curve in line.curves):
                 self.kept_gpus.add(line.site.uuids)
-        else:
+            if line.site and has_run and self.starts and any(each.topology in FLOATING_WORDS for each in line.curves):
+                for node in (node for node in self.starts[-1].nodes if node.name == line.site.node):
+                    self.shared_drivers.setdefault(line.site.gpu.model, node.driver)
+        elif max(self.damaged_at, default=-1) < self.start_bytes[0]:  # Otherwise its count leaves out what was lost.
             self.remaining = line.remaining
 
     @property
     def start(self) -> Start:
-        """The latest start, with every workload, counter and node that any part of the sweep had."""
+        """The latest start, with every workload, node and software version that any part of the sweep had."""
         latest = self.starts[-1]
         by_size = sorted((node for start in self.starts for node in start.nodes), key=lambda node: len(node.gpus))
-        nodes = {(node.name, node.gpus[0].model): node for node in by_size}
+        versions: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
+        for node in (node for start in self.starts for node in start.nodes):
+            for name, version in node.software.items():
+                versions[node.name, name][version] = None
+        nodes = {
+            (node.name, node.gpus[0].model): node.model_copy(
+                update={"software": {name: " and ".join(versions[node.name, name]) for name in node.software}}
+            )
+            for node in by_size
+        }
         workloads = {name: each for start in self.starts for name, each in start.sweep.workloads.items()}
         sweep = latest.sweep.model_copy(update={"workloads": workloads})
         return latest.model_copy(update={"sweep": sweep, "nodes": tuple(nodes.values()), "at_ms": self.starts[0].at_ms})
@@ -60,6 +81,13 @@ class History:
         """Each set of GPUs that a node has had, since a later start may have been granted fewer."""
         nodes = (node for start in self.starts for node in start.nodes)
         return list({tuple(gpu.uuid for gpu in node.gpus): node for node in nodes}.values())
+
+    def has_run(self, point_id: str) -> bool:
+        return self.statuses.get(point_id, "skipped") != "skipped"
+
+    def gpu_counts(self) -> tuple[int, ...]:
+        """Of the largest cluster that the sweep has seen."""
+        return max((start.gpu_counts for start in self.starts), key=sum, default=())
 
     def counts(self) -> Counter[Status]:
         return Counter(self.statuses.values())

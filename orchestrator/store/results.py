@@ -1,6 +1,7 @@
 """Writes results.parquet and reads a stored sweep back."""
 
 import json
+from collections.abc import Collection, Iterable
 
 import pandas as pd
 import pyarrow as pa
@@ -25,30 +26,50 @@ def table_from_journal(folder: SweepFolder, start: Start) -> ResultsTable:
 
 
 def write_results(folder: SweepFolder, history: History, table: pa.Table) -> Record:
-    about = {"version": __version__, "journal_bytes": history.size, "remaining": history.remaining}
-    metadata = json.dumps(about | {"start": history.start.model_dump(mode="json")})
+    about: dict[str, object] = {"version": __version__, "journal_bytes": history.size, "remaining": history.remaining}
+    about["damaged_at"] = history.damaged_at
+    start = history.start.model_dump(mode="json")
+    # This file is uploaded and passed around, and only the journal needs the users' sources.
+    for workload in start["sweep"]["workloads"].values():
+        workload["definition"] = {}
+    metadata = json.dumps(about | {"start": start})
     sink = pa.BufferOutputStream()
     pq.write_table(table.replace_schema_metadata({_KEY: metadata}), sink, compression="zstd")
     folder.write(folder.results, memoryview(sink.getvalue()))
-    return _record(history.start, history.remaining, table)
+    return _record(history.start, history.remaining, history.damaged_at, [table])
 
 
-def read_record(folder: SweepFolder, refresh: bool = False) -> Record:
-    """From results.parquet while that is current, else from the journal. `refresh` then rewrites it."""
+def read_record(folder: SweepFolder, refresh: bool = False, only: Collection[str] | None = None) -> Record:
+    """From results.parquet while that is current, else from the journal. `refresh` then rewrites it.
+
+    `only` names the columns to keep, besides the workloads' parameters.
+    """
     try:
         with folder.results.open("rb") as file:
-            table = pq.ParquetFile(file).read()
-        about = json.loads(table.schema.metadata[_KEY])
-        if (about["version"], about["journal_bytes"]) == (__version__, folder.journal.stat().st_size):
-            return _record(Start.model_validate(about["start"]), about["remaining"], table)
+            stored = pq.ParquetFile(file)
+            about = json.loads(stored.schema_arrow.metadata[_KEY])
+            if (about["version"], about["journal_bytes"]) == (__version__, folder.journal.stat().st_size):
+                start = Start.model_validate(about["start"])
+                columns = (stored.read([name]) for name in _kept(stored.schema_arrow.names, start, only))
+                return _record(start, about["remaining"], about["damaged_at"], columns)
     except (OSError, ValueError, KeyError, TypeError):
         pass
     history = History.of(folder)
     table = table_from_journal(folder, history.start).table()
-    return write_results(folder, history, table) if refresh else _record(history.start, history.remaining, table)
+    if refresh:
+        return write_results(folder, history, table)
+    kept = table.select(_kept(table.column_names, history.start, only))
+    return _record(history.start, history.remaining, history.damaged_at, [kept])
 
 
-def _record(start: Start, remaining: int | None, table: pa.Table) -> Record:
+def _kept(names: list[str], start: Start, only: Collection[str] | None) -> list[str]:
+    parameters = {name for workload in start.sweep.workloads.values() for name in workload.parameters}
+    return [name for name in names if only is None or name in only or name in parameters]
+
+
+def _record(start: Start, remaining: int | None, damaged_at: list[int], columns: Iterable[pa.Table]) -> Record:
+    """Columns that come one at a time are never all in memory twice."""
     # Nullable, so that a missing footprint or GPU does not turn its column into floats.
-    frame = table.to_pandas(types_mapper={pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}.get)
-    return Record(start.id, start.source, start.sweep, start.nodes, start.at_ms, remaining, frame)
+    nullable = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
+    frame = pd.concat([part.to_pandas(types_mapper=nullable.get) for part in columns], axis="columns")
+    return Record(start.id, start.source, start.sweep, start.nodes, start.at_ms, remaining, frame, tuple(damaged_at))

@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 
 from orchestrator.analysis.rows import rows_of
 from orchestrator.model.counters import spellings
-from orchestrator.model.journal import Entry, Line, Start, StoredSweep
+from orchestrator.model.journal import Damage, Entry, Line, Start, StoredSweep
 from orchestrator.model.rows import AXIS_COLUMNS, FIXED_COLUMNS, Row
 
 _TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
@@ -23,7 +23,7 @@ class ResultsTable:
         self._chunks: list[pa.Table] = []
         self._pending: list[Row] = []
 
-    def add(self, line: Line) -> None:
+    def add(self, line: Line | Damage) -> None:
         if isinstance(line, Entry):
             self._pending += rows_of(self._start, line)
         if isinstance(line, Start) or len(self._pending) >= _ROWS_A_CHUNK:
@@ -42,7 +42,9 @@ class ResultsTable:
         return table.sort_by([(name, "ascending") for name in (*axes, "curve", "footprint", "launch")])
 
     def _pack(self) -> None:
-        counters = dict.fromkeys((name for row in self._pending for name in row if name not in self._columns), float)
+        # Besides counters, these can be parameters whose workload was in a damaged line.
+        others = {name: value for row in self._pending for name, value in row.items() if name not in self._columns}
+        counters = {name: str if isinstance(value, str | bool) else float for name, value in others.items()}
         columns = self._columns | counters
         self._chunks.append(pa.table({name: _array(self._pending, name, kind) for name, kind in columns.items()}))
         self._pending = []

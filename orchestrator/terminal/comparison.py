@@ -4,7 +4,8 @@ from rich.console import Console
 from rich.table import Table
 
 from orchestrator.analysis.wording import quantity
-from orchestrator.compare.comparison import Comparison, Difference
+from orchestrator.compare.comparison import Comparison
+from orchestrator.compare.differences import Difference
 from orchestrator.model.plurals import counted
 from orchestrator.model.sizes import format_size
 
@@ -12,7 +13,7 @@ _MOST_ROWS = 40
 
 
 def show_comparison(comparison: Comparison, console: Console) -> None:
-    console.print(_verdict(comparison), style="bold red" if comparison.regressions else "bold green")
+    console.print(_verdict(comparison), style="bold green" if comparison.passes else "bold red")
     console.print(f"  baseline   {comparison.baseline}{_left_out(comparison.only_in_baseline)}")
     console.print(f"  candidate  {comparison.candidate}{_left_out(comparison.only_in_candidate)}")
     for note in comparison.notes:
@@ -22,6 +23,8 @@ def show_comparison(comparison: Comparison, console: Console) -> None:
         console.print(_table(comparison.differences))
     if (unshown := len(comparison.differences) - _MOST_ROWS) > 0:
         console.print(f"And {unshown:,} more; --json lists them all.")
+    if any(each.kind == "missing" for each in comparison.differences):
+        console.print("If the candidate is meant to be smaller, add --subset.")
 
 
 def _verdict(comparison: Comparison) -> str:
@@ -29,7 +32,8 @@ def _verdict(comparison: Comparison) -> str:
     others = len(comparison.differences) - regressions
     found = counted(regressions, "regression") if regressions else "No regression" if others else "No difference"
     also = f", and {counted(others, 'other difference')}" if others else ""
-    return f"{found} beyond noise and {comparison.threshold_pct:g}% in {counted(comparison.compared, 'point')}{also}."
+    scope = f"beyond noise and {comparison.threshold_pct:g}% in {counted(comparison.compared, 'point')}"
+    return " ".join([*comparison.gaps, f"{found} {scope}{also}."])
 
 
 def _left_out(points: int) -> str:

@@ -10,7 +10,8 @@ from rich.console import Console
 from orchestrator.model.finding import Finding
 from orchestrator.model.plurals import counted
 from orchestrator.model.record import Record
-from orchestrator.report.lines import printable, shortened
+from orchestrator.model.text import printable
+from orchestrator.report.lines import shortened
 from orchestrator.report.provenance import recorded_notice
 from orchestrator.report.tables import TextTable
 from orchestrator.report.troubles import Kind, tally, troubles_of

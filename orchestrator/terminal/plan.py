@@ -12,7 +12,7 @@ from rich.table import Table
 from orchestrator.analysis.rows import site_columns
 from orchestrator.model.hardware import Node, Site
 from orchestrator.model.plurals import counted
-from orchestrator.model.rows import AXIS_COLUMNS, Row
+from orchestrator.model.rows import AXIS_COLUMNS
 from orchestrator.model.sizes import format_size
 from orchestrator.model.sweep import Sweep
 from orchestrator.planning.estimate import estimate_seconds
@@ -31,7 +31,7 @@ def _placed(plan: Plan) -> Iterator[tuple[Span, Site]]:
 
 
 def print_plan_as_json(sweep: Sweep, nodes: Sequence[Node], plan: Plan) -> None:
-    blank: Row = dict.fromkeys((*AXIS_COLUMNS, *sweep.grid.axes))
+    blank: dict[str, object] = dict.fromkeys((*AXIS_COLUMNS, *sweep.grid.axes))
     points = [
         shared | {"footprint": footprint}
         for span, site in _placed(plan)

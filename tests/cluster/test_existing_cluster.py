@@ -1,3 +1,4 @@
+import contextlib
 import json
 import os
 import shutil
@@ -47,7 +48,8 @@ def test_doctor_checks_every_node_and_names_fixes(cluster, tmp_path):
     assert "2 problems" in done.stdout
 
 
-def test_only_gpus_that_ray_grants_are_used(cluster, tmp_path):
+@contextlib.contextmanager
+def three_gpus_held(cluster):
     hold = (
         "import ray, sys; ray.init(sys.argv[1]); actor = ray.remote(num_gpus=3, num_cpus=0)("
         "type('Other', (), {'gpus': lambda self: ray.get_gpu_ids()})).remote();"
@@ -55,10 +57,28 @@ def test_only_gpus_that_ray_grants_are_used(cluster, tmp_path):
     )
     argv = [sys.executable, "-c", hold, cluster.overrides[1].partition("=")[2]]
     with subprocess.Popen(argv, env=os.environ | cluster.env, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as other:
-        held = {int(word) for word in next(line for line in other.stdout if line.startswith(b"held")).split()[1:]}
-        done = cachesweep("plan", "--json", *cluster.overrides, "grid.topology=each", cwd=tmp_path, env=cluster.env)
-    planned = {(row["node"], row["gpu"]) for row in json.loads(done.stdout)["points"]}
-    assert planned == {("a", *{0, 1, 2, 3} - held), ("b", 0), ("b", 1)}
+        yield {int(word) for word in next(line for line in other.stdout if line.startswith(b"held")).split()[1:]}
+
+
+def test_gpus_that_ray_does_not_grant_stay_to_be_done(cluster, tmp_path):
+    grid = [*ONE_CURVE, "grid.topology=each", "grid.footprint=[1MiB,2MiB]"]
+    with three_gpus_held(cluster) as held:
+        done = cachesweep("run", *cluster.overrides, *grid, cwd=tmp_path, env=cluster.env, status=1)
+    (folder,) = sweeps_in(tmp_path)
+    assert set(results_of(folder).groupby(["node", "gpu"]).groups) == {("a", *{0, 1, 2, 3} - held), ("b", 0), ("b", 1)}
+    assert "6 points still to run" in done.stdout
+    assert "still to run" not in cachesweep("resume", folder, cwd=tmp_path, env=cluster.env).stdout
+    assert results_of(folder).groupby(["node", "gpu"]).size().tolist() == [2] * 6
+
+
+def test_resume_adds_a_node_that_joined_late(tmp_path):
+    grid = [*ONE_CURVE, "grid.topology=each", "grid.footprint=1MiB", "cluster.worker=standin", "tracking=none"]
+    with loopback_cluster() as cluster:
+        cluster.add("early", gpus=1)
+        cachesweep("run", *cluster.overrides, *grid, cwd=tmp_path, env=cluster.env)
+        cluster.add("late", gpus=2)
+        cachesweep("resume", *sweeps_in(tmp_path), cwd=tmp_path, env=cluster.env)
+    assert results_of(*sweeps_in(tmp_path)).groupby("node").size().to_dict() == {"early": 1, "late": 2}
 
 
 def test_a_wrong_token_is_named(cluster, tmp_path):

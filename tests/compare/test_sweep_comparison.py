@@ -1,6 +1,6 @@
 import dataclasses
 import json
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import pandas as pd
@@ -11,6 +11,7 @@ from synthetic import KIB, MIB, altered, geometric, only, record_of, row
 from orchestrator.cli.main import dispatch
 from orchestrator.compare.comparison import compare
 from orchestrator.model.errors import InputError
+from orchestrator.model.journal import StoredGrid
 from orchestrator.model.outcome import Outcome
 
 # Two real runs each of two sweeps on one H100: `hierarchy`, and 200 cold reads.
@@ -102,11 +103,58 @@ def test_a_very_short_launch_may_jitter():
     assert kinds(before, after) == []
 
 
-def test_footprints_that_one_side_lacks_are_counted_and_not_judged():
-    comparison = compare(real_run("hierarchy", 1), only(real_run("hierarchy", 2), "footprint >= 1048576"))
-    assert comparison.differences == []
-    assert comparison.only_in_candidate == 0
-    assert comparison.only_in_baseline == len(real_run("hierarchy", 1).results) - comparison.compared > 0
+def test_points_that_the_candidate_lacks_fail_unless_it_is_meant_as_a_subset():
+    whole, part = real_run("hierarchy", 1), only(real_run("hierarchy", 2), "footprint >= 1048576 and load == 'cg'")
+    strict, lenient = compare(whole, part), compare(whole, part, allows_subset=True)
+    assert (strict.passes, lenient.passes, lenient.differences) == (False, True, [])
+    assert {each.kind for each in strict.differences} == {"missing"}
+    assert sum(len(each.footprints) for each in strict.differences) == strict.only_in_baseline
+    assert lenient.only_in_baseline == len(whole.results) - lenient.compared > 0
+    assert lenient.only_in_candidate == 0
+    assert compare(part, whole).passes
+
+
+def test_footprints_that_refinement_added_are_exempt():
+    def refined(*sizes):
+        record = record_of(reads(sizes=[size * MIB for size in sizes]))
+        grid = StoredGrid(axes={"footprint": ("1MiB..4MiB", "2xL2")})
+        return dataclasses.replace(record, sweep=record.sweep.model_copy(update={"grid": grid, "refine": True}))
+
+    assert compare(refined(1, 2, 3, 4, 80), refined(1, 2, 4, 60, 80)).passes
+    assert [each.footprints for each in compare(refined(1, 2, 3, 4, 80), refined(1, 4)).regressions] == [
+        (2 * MIB, 80 * MIB)
+    ]
+
+
+@pytest.mark.parametrize("remaining", [3, None])
+def test_an_unfinished_candidate_fails_even_as_a_subset(remaining):
+    whole, cut_off = record_of(reads()), record_of(reads(), remaining=remaining)
+    assert "unfinished" in compare(whole, cut_off, allows_subset=True).gaps[0]
+    assert compare(cut_off, whole).passes
+
+
+def test_fewer_gpus_fail_even_on_another_node():
+    def on(node, gpus):
+        return record_of([each for gpu in range(gpus) for each in reads(topology="each", node=node, gpu=gpu)])
+
+    assert compare(on("a", 4), on("b", 3)).gaps == ["The candidate has 3 GPUs, and the baseline has 4."]
+    assert [each.site for each in compare(on("a", 4), on("a", 3)).regressions] == ["a:gpu3"]
+    assert compare(on("a", 4), on("b", 3), allows_subset=True).passes
+    assert compare(on("a", 4), on("b", 5)).passes
+
+
+def test_a_check_fails_the_gate_only_where_the_baseline_passed_it():
+    clean, odd = record_of(reads()), record_of(reads(failed_checks="sectors: 12% too many"))
+    (found,) = compare(clean, odd).regressions
+    assert (found.kind, found.reason, len(found.footprints)) == ("check", "sectors: 12% too many", 2)
+    assert compare(odd, record_of(reads(failed_checks="sectors: 14% too many"))).passes
+    assert not compare(odd, record_of(reads(failed_checks="sectors: 12%\nlink: too fast"))).passes
+    assert compare(odd, clean).passes
+
+
+def test_a_failed_point_fails_even_where_the_baseline_has_no_like():
+    failed = row("write", MIB, status="failed", reason="why")
+    assert kinds(reads(), [*reads(), failed]) == [("failed", "synthetic GPU")]
 
 
 def test_node_profiler_and_topology_do_not_keep_points_apart():
@@ -163,7 +211,8 @@ def test_a_kernel_replaced_by_a_slower_one_shows_in_the_programs_total():
     [
         ("ok", "failed", ["failed"]),
         ("failed", "ok", ["fixed"]),
-        ("failed", "failed", []),
+        ("failed", "failed", ["failed"]),
+        ("skipped", "skipped", []),
         ("ok", "skipped", ["skipped"]),
     ],
 )
@@ -175,23 +224,24 @@ def test_a_change_of_status(before, after, expected):
 
     comparison = compare(sweep(before), sweep(after))
     assert [each.kind for each in comparison.differences] == expected
-    assert bool(comparison.regressions) == (expected == ["failed"])
+    assert comparison.passes == (expected in ([], ["fixed"]))
 
 
 def test_a_recording_can_be_the_baseline_but_cannot_pass_for_a_measurement():
     measured = record_of(reads())
     played = dataclasses.replace(measured, source="recorded")
     assert "recording" in compare(played, measured).notes[0]
-    with pytest.raises(InputError, match="played from the recording"):
-        compare(measured, played)
+    for baseline in (measured, played):
+        with pytest.raises(InputError, match="played from the recording"):
+            compare(baseline, played)
 
 
 def test_notes_name_what_else_changed():
     before = record_of(reads(sm_clock_mhz=1980))
     node = before.nodes[0].model_copy(update={"software": before.nodes[0].software | {"driver": "999"}})
-    after = record_of(reads(sm_clock_mhz=1400, warnings="throttled"), nodes=(node,), remaining=3)
+    after = record_of(reads(sm_clock_mhz=1400, warnings="throttled"), nodes=(node,))
     notes = " ".join(compare(before, after).notes)
-    assert all(word in notes for word in ("999 now", "1,400 MHz now", "unfinished", "warnings on 2 rows"))
+    assert all(word in notes for word in ("999 now", "1,400 MHz now", "warnings on 2 rows"))
     assert compare(before, before).notes == []
 
 
@@ -204,10 +254,13 @@ def folders(tmp_path_factory):
         return outcome.model_copy(update={"timing": slower}) if curve.params["load"] == "volatile" else outcome
 
     output_dir = tmp_path_factory.mktemp("sweeps")
+    made_up = partial(recorded_folder, output_dir, source="measured")
     made = {
-        "good": recorded_folder(output_dir, "experiment=load_paths"),
-        "bad": recorded_folder(output_dir, "experiment=load_paths", change=worse),
-        "other": recorded_folder(output_dir, "experiment=store_hits"),
+        "good": made_up("experiment=load_paths"),
+        "bad": made_up("experiment=load_paths", change=worse),
+        "part": made_up("experiment=load_paths", "grid.load=cg"),
+        "other": made_up("experiment=store_hits"),
+        "played": recorded_folder(output_dir, "experiment=load_paths"),
     }
     return {name: str(folder.path) for name, folder in made.items()}
 
@@ -222,6 +275,12 @@ def test_the_command_exits_1_only_on_a_regression(folders, capsys):
     assert all(words in shown for words in ("2 regressions", "load=volatile", "-16.7%", "[bold]fault"))
 
 
+def test_a_subset_needs_its_option(folders, capsys):
+    assert dispatch(["compare", folders["good"], folders["part"]]) == 1
+    assert "add --subset" in capsys.readouterr().out
+    assert dispatch(["compare", "--subset", folders["good"], folders["part"]]) == 0
+
+
 def test_json_is_all_of_stdout_and_the_threshold_applies(folders, capsys):
     assert dispatch(["compare", "--json", "--threshold", "30", folders["good"], folders["bad"]]) == 1
     result = json.loads(capsys.readouterr().out)
@@ -233,6 +292,7 @@ def test_json_is_all_of_stdout_and_the_threshold_applies(folders, capsys):
     ("arguments", "words"),
     [
         (["good", "other"], "no measured point in common"),
+        (["played", "played"], "played from the recording"),
         (["good", "nowhere"], "is not a sweep"),
         (["good", "good", "--threshold=nan"], "--threshold"),
         (["good", "good", "--threshold=-1"], "--threshold"),

@@ -177,7 +177,7 @@ def test_overriding_the_workload_keeps_the_exclusions_that_still_apply():
 
 def test_cfg_job_prints_the_config_without_its_password(tmp_path):
     done = cachesweep("run", "--cfg", "job", "tracking.uri=postgresql://me:hunter2@db/runs", cwd=tmp_path)
-    assert "postgresql://me:***@db/runs" in done.stdout
+    assert "postgresql://***@db/runs" in done.stdout
     assert "cache_control" in done.stdout
 
 

@@ -16,6 +16,7 @@ from orchestrator.measure.ncu import NcuRun, ProfilerError, counters_of, run_ncu
 from orchestrator.measure.programs import measure_program
 from orchestrator.measure.ranges import without_background
 from orchestrator.model.errors import InputError
+from orchestrator.model.journal import StoredSweep
 from orchestrator.model.operation import Command
 from orchestrator.model.sweep import ProfilerSettings
 from orchestrator.model.work import Job
@@ -154,6 +155,32 @@ def test_a_program_gets_its_placeholders_as_plain_arguments(settings, tmp_path, 
     assert f"--cache-control {cache_control} --replay-mode {replay}" in " ".join(argv)
     assert (env["SIZE"], env["CUDA_VISIBLE_DEVICES"]) == ("1024", span.sites[0].gpu.uuid)
     assert [launch.counters[f"{TEX}.sum"] for launch in outcome.kernels] == [0, 0, 0, 262144, 262144]
+
+
+def test_a_variable_is_read_when_the_point_runs_and_never_stored(settings, tmp_path, monkeypatch):
+    monkeypatch.setenv("HF_TOKEN", "hf_when_planned")
+    text = """
+command: [echo, "{footprint}"]
+env:
+  HF_TOKEN: ${oc.env:HF_TOKEN}
+  MODE: ${oc.env:UNSET_MODE,fast}
+"""
+    sweep = program_sweep(tmp_path, text=text)
+    stored = StoredSweep.of(sweep).model_dump_json()
+    assert "${oc.env:HF_TOKEN}" in stored
+    assert "hf_when" not in stored
+    (span,) = plan_on(sweep, [make_node()]).spans
+    job = Job(span.sites[0], (), {}, (), sweep.timing, settings, str(tmp_path))
+    job = replace(job, variables={"HF_TOKEN": "hf_when_run"})
+    program = sweep.workloads["mine"].prepare(span.points()[0], job, None)
+    measure_program(program, [f"{TEX}.sum"], settings, lambda: None)
+    ((_, env),) = calls(tmp_path)
+    assert (env["HF_TOKEN"], env["MODE"]) == ("hf_when_run", "fast")
+
+    monkeypatch.setenv("SAYS", "==ERROR== bad token hf_when_run")
+    monkeypatch.setenv("NO_REPORT", "1")
+    with pytest.raises(ProfilerError, match=r"bad token \$HF_TOKEN"):
+        measure_program(program, [f"{TEX}.sum"], settings, lambda: None)
 
 
 def test_a_programs_words_are_passed_as_typed(tmp_path):

@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 from recorded import recorded_folder
 from standin import make_node
 
-from orchestrator.model.outcome import Outcome
+from orchestrator.model.outcome import SHARED_GPU, Outcome
 from orchestrator.store.results import read_record
 
 MARKUP = '</script><!--<img src=x onerror="document.title=1"><b id="planted">'
@@ -91,6 +91,26 @@ def test_many_short_curves_open_as_bars_and_sysmem_traffic_goes_to_sysmem(show, 
     expect(page.locator("[data-edge=peer]")).to_have_class("idle")
     page.select_option("#form", "curves")
     expect(page.locator(".bar")).to_have_count(0)
+
+
+def test_failures_and_a_shared_gpu_come_before_any_answer(show, tmp_path):
+    def outcome(sweep, site, point):
+        pair, is_small = (site.gpu.index, site.peer.index), point.footprint == 1 << 20
+        if pair == (0, 1) and is_small:
+            return Outcome.of(point, "failed", "The link fell over.")
+        warnings = (SHARED_GPU,) * (pair == (1, 2) and is_small)
+        return measured(sweep, site, point, gbps=200).model_copy(update={"warnings": warnings})
+
+    grid = "grid.topology=all_pairs", "grid.footprint=[1MiB,8MiB]"
+    folder = made_folder(tmp_path, *READS, *grid, nodes=[make_node(indexes=range(3))], outcome=outcome)
+    page = show(folder)
+    expect(page.locator(".verdict")).to_contain_text("1 of 12 points failed: The link fell over.")
+    expect(page.locator(".pair", has_text="gpu0 on gpu1")).to_contain_text("a point failed")
+    expect(page.locator(".pair", has_text="gpu1 on gpu2")).to_contain_text("another process")
+    expect(page.locator(".pair", has_text="!")).to_have_count(2)
+    findings = json.loads((folder.path / "findings.json").read_text())["findings"]
+    assert [each["rule"] for each in findings[:2]] == ["failed-points", "shared-gpu"]
+    assert all(words in folder.summary.read_text() for words in ("points failed", "Another process was on"))
 
 
 def test_pairs_get_a_heat_map_and_the_slow_one_stands_out(show, tmp_path):

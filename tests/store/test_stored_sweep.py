@@ -48,7 +48,7 @@ def test_it_opens_whole(stored, from_the_journal):
 def test_it_is_reported_compared_and_delivered(stored, tmp_path):
     cachesweep("report", stored, cwd=tmp_path)
     assert "recorded" in (stored / "report.html").read_text()
-    cachesweep("compare", stored, stored, cwd=tmp_path)
+    assert "played from the recording" in cachesweep("compare", stored, stored, cwd=tmp_path, status=2).stderr
     cachesweep("resume", stored, "tracking=mlflow", cwd=tmp_path)
     assert_each_point_once(stored, 4)
 
@@ -86,5 +86,6 @@ def test_a_sweep_of_a_program_opens_and_takes_more_points(tmp_path):
         [4, "first", 4, "ncu", 1000],
         [4, "second", 8, "ncu", 500],
     ]
-    cachesweep("resume", folder, "--config-dir", folder / "conf", "grid.size=[2,4,8]", "tracking=none", cwd=tmp_path)
+    more = ["grid.size=[2,4,8]", "tracking=none", "--yes"]
+    cachesweep("resume", folder, "--config-dir", folder / "conf", *more, cwd=tmp_path)
     assert sorted(api.load(folder)["size"]) == [2, 2, 4, 4, 8]

@@ -107,6 +107,9 @@ class KernelWorkload(Workload):
     def uses_checking(self) -> bool:
         return CHECKING in self.with_their_sources(self.names_that_act())
 
+    def summary(self) -> str:
+        return f"kernel {self.kernel} of {self.source}"
+
     def all_steps(self) -> list[Step]:
         return [step for steps in self.steps.values() for step in steps]
 

@@ -1,0 +1,65 @@
+"""What went wrong while a sweep ran, and so limits all of its answers."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from orchestrator.analysis.selection import where
+from orchestrator.analysis.wording import listed
+from orchestrator.model.finding import Finding, Severity
+from orchestrator.model.hardware import site_label
+from orchestrator.model.outcome import SHARED_GPU
+from orchestrator.model.plurals import counted
+from orchestrator.model.record import Record
+from orchestrator.model.rows import Row
+
+_MOST_NAMED = 3
+_LONGEST_REASON = 160
+
+
+def failed_points(rows: Sequence[Row]) -> list[Finding]:
+    if not (failed := where(rows, status="failed")):
+        return []
+    reasons = Counter({row["point"]: (row["reason"] or "").partition("\n")[0] for row in failed}.values())
+    reason, count = reasons.most_common(1)[0]
+    total, ran = reasons.total(), len({row["point"] for row in rows if row["status"] != "skipped"})
+    cause = f"{', most often' * (count < total)}: {reason[:_LONGEST_REASON].rstrip('.') or 'no reason given'}"
+    return [
+        Finding(
+            "failed-points",
+            "problem",
+            f"{total:,} of {counted(ran, 'point')} failed{cause}.",
+            "The other findings come from the rest.",
+            "Each has its reason and the command that runs it again, in the report and in results.parquet.",
+            {"failed": total, "points": ran},
+        )
+    ]
+
+
+def disturbed_points(rows: Sequence[Row]) -> list[Finding]:
+    if not (shared := [row for row in rows if SHARED_GPU in (row["warnings"] or "")]):
+        return []
+    places = sorted({site_label(row["node"], row["gpu"], row["peer_gpu"]) for row in shared})
+    named = [*places[:_MOST_NAMED], *([f"{len(places) - _MOST_NAMED:,} more"] if len(places) > _MOST_NAMED else [])]
+    points = len({row["point"] for row in shared})
+    return [
+        Finding(
+            "shared-gpu",
+            "problem",
+            f"Another process was on {listed(named)} during {counted(points, 'point')}, so those may include its work.",
+            fix="Run them again when the GPU is idle.",
+            evidence={"points": points},
+        )
+    ]
+
+
+def damage(record: Record, level: Severity) -> list[Finding]:
+    """It is a problem until `resume` has measured the lost points again."""
+    if not record.damaged_at or (record.remaining == 0) != (level == "note"):
+        return []
+    lines = f"{counted(len(record.damaged_at), 'damaged line')}, from byte {record.damaged_at[0]:,}"
+    if level == "note":
+        return [Finding("damaged-journal", level, f"The journal has {lines}. What was lost has been measured again.")]
+    summary = f"The journal has {lines}, so some points are missing."
+    return [
+        Finding("damaged-journal", level, summary, "Every other line is kept.", "`cachesweep resume` measures them.")
+    ]

@@ -1,0 +1,66 @@
+"""Values mean what was typed, and come back the same in a command that runs a point again."""
+
+import shlex
+
+import pytest
+from harness import ONE_CURVE
+from standin import make_node
+
+from orchestrator.app.planning import load_sweep, plan_on
+from orchestrator.model.commands import command_for_point
+from orchestrator.model.errors import InputError
+from orchestrator.model.journal import StoredSweep
+
+MIB = 2**20
+PROGRAM = 'command: [echo, "{label}", "{count}"]\nparameters: {label: plain, count: 1}'
+
+
+@pytest.fixture
+def conf(tmp_path):
+    for group in ("workload", "experiment"):
+        (tmp_path / group).mkdir()
+    (tmp_path / "workload" / "mine.yaml").write_text(PROGRAM)
+    return tmp_path
+
+
+def planned(*overrides, config_dir=None):
+    sweep = load_sweep(overrides, config_dir)[0]
+    return sweep, [point for span in plan_on(sweep, [make_node()]).spans for point in span.points()]
+
+
+def labels(points):
+    return [point.curve.params["label"] for point in points]
+
+
+def test_an_excluded_range_takes_out_everything_between_its_ends():
+    grid = [*ONE_CURVE, "grid.footprint=1MiB..256MiB:20"]
+    every = [point.footprint for point in planned(*grid)[1]]
+    kept = [point.footprint for point in planned(*grid, "grid.exclude=[{footprint:16MiB..256MiB}]")[1]]
+    assert kept == [size for size in every if size < 16 * MIB]
+    assert len(kept) == 10
+
+
+def test_text_that_looks_like_a_number_stays_text(conf):
+    typed = ["010", "0x10", "1:30"]
+    assert labels(planned("grid.workload=mine", "grid.label=[010,0x10,1:30]", config_dir=conf)[1]) == typed
+    text = "# @package _global_\ngrid: {workload: mine, label: [010, 0x10, 1:30], count: 0x10}"
+    (conf / "experiment" / "own.yaml").write_text(text)
+    points = planned("experiment=own", config_dir=conf)[1]
+    assert labels(points) == typed
+    assert {point.curve.params["count"] for point in points} == {16}
+
+
+@pytest.mark.parametrize("label", ["010", "1.10", "7", "true", "null", "1e3", "a b", "a,b", "it's", "${x}", "a\\", "é"])
+def test_a_rerun_command_gives_the_same_point(conf, label):
+    quoted = label.replace("'", "''").replace("${", "\\${")
+    text = f"# @package _global_\ngrid: {{workload: mine, label: ['{quoted}', other]}}"
+    (conf / "experiment" / "own.yaml").write_text(text)
+    sweep, points = planned("experiment=own", config_dir=conf)
+    assert labels(points) == [label, "other"]
+    words = shlex.split(command_for_point(StoredSweep.of(sweep), points[0], None))
+    assert [each.id for each in planned(*words[4:], config_dir=conf)[1]] == [points[0].id]
+
+
+def test_a_counter_added_like_a_key_gets_a_message_that_names_the_way():
+    with pytest.raises(InputError, match=r"counters=\["):
+        load_sweep(["+counters.x=dram__bytes_read.sum"], None)
