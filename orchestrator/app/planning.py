@@ -111,7 +111,10 @@ def declared_nodes(cluster: ClusterSettings) -> list[Node]:
         memory_bytes=memory,
         free_bytes=memory,
     )
-    links = tuple(Link(accessor=a, owner=b, kind=kind) for (a, b), kind in matrix.links.items())
+    links = tuple(
+        Link(accessor=a, owner=b, kind=kind, peer_access=(a, b) not in matrix.no_peer_access)
+        for (a, b), kind in matrix.links.items()
+    )
     numa_nodes = tuple(sorted({node for node in matrix.numa.values() if node is not None}))
     nodes = []
     for number in range(cluster.nodes):

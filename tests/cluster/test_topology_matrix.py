@@ -1,5 +1,9 @@
+from dataclasses import replace
+from types import SimpleNamespace
+
 import pytest
 
+from orchestrator.app.planning import declared_nodes
 from orchestrator.cluster.topology_matrix import Matrix, read_topology
 from orchestrator.model.errors import InputError
 
@@ -60,8 +64,37 @@ def test_one_gpu_with_no_numa_column(read):
         (MATRIX.replace("PHB", "WAT"), "GPU1 to GPU2 is 'WAT'"),
         (MATRIX.partition("\n")[2], "no line of column titles"),
         ("\tGPU0\tGPU1\nGPU0\tX\tOK\nGPU1\tOK\tX\n", "-p2p"),
+        (MATRIX + "\tGPU0\tGPU1\nGPU0\tX\tCNS\n", "truncated: GPU1 has no row"),
+        (MATRIX + MATRIX.replace("NV12", "NV4"), "two matrices that differ"),
     ],
 )
 def test_a_bad_matrix_names_its_cause(read, text, cause):
     with pytest.raises(InputError, match=cause):
         read(text)
+
+
+def p2p(status, command=""):
+    return f"{command}\n \tGPU0\tGPU1\tGPU2\n GPU0\tX\tOK\t{status}\n GPU1\tOK\tX\tOK\n GPU2\t{status}\tOK\tX\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "refused"),
+    [
+        (MATRIX + p2p("CNS"), True),
+        (p2p("GNS") + MATRIX, True),
+        (MATRIX + p2p("OK", "$ nvidia-smi topo -p2p r") + p2p("NS", "$ nvidia-smi topo -p2p w"), True),
+        ("".join(f"0: {line}\n" for line in f"GPU0 and GPU2 fail:\n{MATRIX}{p2p('TNS')}".splitlines()), True),
+        (MATRIX + p2p("U"), False),
+        (MATRIX + p2p("NS", "$ nvidia-smi topo -p2p n"), False),
+        (MATRIX + p2p("OK") + p2p("NS"), False),
+    ],
+)
+def test_peer_access_comes_from_the_p2p_matrix(read, text, refused):
+    assert read(text) == replace(EXPECTED, no_peer_access=frozenset({(0, 2), (2, 0)} if refused else ()))
+
+
+def test_a_declared_cluster_has_no_peer_access_where_it_is_refused(tmp_path):
+    (tmp_path / "topo.txt").write_text(MATRIX + p2p("CNS"))
+    gpu = {"l2": "50MiB", "memory": "80GiB", "sms": 132, "compute_capability": 90}
+    (node,) = declared_nodes(SimpleNamespace(topology=tmp_path / "topo.txt", nodes=1, gpu=SimpleNamespace(**gpu)))
+    assert {(link.accessor, link.owner) for link in node.links if not link.peer_access} == {(0, 2), (2, 0)}
