@@ -11,11 +11,12 @@ from typing import BinaryIO, Literal
 
 from pydantic_core import to_json
 
-from orchestrator.explain.metric_names import MetricName, decode_metric_name, nearest_metric_name
+from orchestrator.explain.metric_names import MetricName, decode_metric_name, is_recorded_by_ncu, nearest_metric_name
 from orchestrator.explain.open_questions import OpenQuestion, open_questions
 from orchestrator.explain.readers.profiles import read_profile
+from orchestrator.explain.replay import fitted
 from orchestrator.explain.rules import apply_rules
-from orchestrator.model.counters import is_ncu_own
+from orchestrator.explain.rules.apertures import lacks_nvlink
 from orchestrator.model.errors import InputError
 from orchestrator.model.finding import Finding
 from orchestrator.model.profile import Kernel, Problem, Profile
@@ -40,6 +41,7 @@ class Explanation:
     missing: list[str] = field(default_factory=list)  # Metrics that no kernel has a value for.
     collect: list[OpenQuestion] = field(default_factory=list)
     metric: MetricName | None = None
+    named: list[MetricName] = field(default_factory=list)  # Metrics that the file names and gives no value.
 
     def to_json(self) -> str:
         """What `cachesweep explain --json` prints."""
@@ -68,16 +70,27 @@ def _exists(file: Path) -> bool:
 
 
 def _explain_profile(source: str, profile: Profile) -> Explanation:
-    kernels = [ExplainedKernel(**vars(kernel), findings=apply_rules(kernel.metrics)) for kernel in profile.kernels]
+    kernels = [
+        ExplainedKernel(**vars(kernel), findings=[fitted(each, profile.replay) for each in apply_rules(kernel.metrics)])
+        for kernel in profile.kernels
+    ]
     measured: set[str] = set()
     missing: set[str] = set()
     for kernel in kernels:
         for name in filterfalse(measured.__contains__, kernel.metrics):
             (missing if kernel.metrics[name] is None else measured).add(name)
     # ncu leaves some of its own fields, and sampled timelines, blank in any export.
-    unexpected = sorted(name for name in missing - measured if not (is_ncu_own(name) or _SAMPLED.search(name)))
-    collect = open_questions(measured, profile.tool) if measured else []
-    return Explanation(source, profile.tool, kernels, profile.errors, profile.units, unexpected, collect)
+    blank = missing - measured - profile.unread
+    unexpected = sorted(name for name in blank if not (is_recorded_by_ncu(name) or _SAMPLED.search(name)))
+    has_nvlink = not all(lacks_nvlink(kernel.metrics) for kernel in kernels)
+    collect = open_questions(measured, profile.tool, may_have_nvlink=has_nvlink) if measured else []
+    named = _spelt_out(profile.named, measured | missing)
+    return Explanation(source, profile.tool, kernels, profile.errors, profile.units, unexpected, collect, named=named)
+
+
+def _spelt_out(names: list[str], listed: set[str]) -> list[MetricName]:
+    known = listed | {name.partition(".")[0] for name in listed}
+    return [decode_metric_name(name) or MetricName(name, ()) for name in dict.fromkeys(names) if name not in known]
 
 
 def write_json(explanations: list[Explanation], output: BinaryIO) -> None:
@@ -94,9 +107,9 @@ def write_json(explanations: list[Explanation], output: BinaryIO) -> None:
             for each in files
         ),
         "names": (
-            {**vars(each.metric), "parts": [part._asdict() for part in each.metric.parts]}
+            {**vars(metric), "parts": [part._asdict() for part in metric.parts]}
             for each in explanations
-            if each.metric
+            for metric in ([each.metric] if each.metric else each.named)
         ),
     }
     for place, (key, items) in enumerate(lists.items()):

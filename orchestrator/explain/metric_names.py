@@ -6,7 +6,7 @@ from difflib import get_close_matches
 from typing import NamedTuple
 
 from orchestrator.explain.nvprof_names import NVPROF_NAMES
-from orchestrator.model.counters import spellings
+from orchestrator.model.counters import is_ncu_own, spellings
 
 _UNITS = {
     "lts": "an L2 cache slice",
@@ -33,6 +33,9 @@ _UNITS = {
     "sys": "the units outside the GPCs",
     "launch": "the launch's configuration, not a counter",
     "device": "a property of the GPU, not a counter",
+    "nvlink": "the NVLink topology that ncu records, not a counter",
+    "c2clink": "the chip-to-chip link's presence, not a counter",
+    "numa": "the NUMA topology that ncu records, not a counter",
     "profiler": "the profiler's own statistics",
     "sass": "counted by patching the machine code",
     "derived": "computed by ncu from other metrics",
@@ -106,6 +109,22 @@ _LABELS = {
 }
 _NCU_NAME = re.compile(r"([a-z][a-z0-9]*)__(\w+)((?:\.\w+)*)")
 _TERM = re.compile(rf"(?:^|_)({'|'.join(sorted(_TERMS, key=len, reverse=True))})(?=_|$)")
+_TOPOLOGY_PREFIXES = ("nvlink__", "c2clink__", "numa__")
+_WHY_ZERO = {
+    r"_peer": "NVIDIA's forum says that the peer aperture counts peers reached over PCIe, and that NVLink traffic "
+    "shows in nvlrx__bytes and nvltx__bytes; ncu's own rules say that it counts both. Collect both families. "
+    "It is also 0 without peer access, and for cudaMemcpyPeer, which is no kernel's access.",
+    r"srcunit_l1(_|\b)": "A kernel's accesses count under srcunit_tex, not srcunit_l1.",
+    r"^lts__.*aperture_(sysmem|peer)": "On Blackwell, host and peer traffic counts in syslts__.",
+    r"aperture_sysmem.*lookup_hit": "L2 keeps no copy of host memory, so loads from it never hit.",
+    r"op_atom": "An atomic whose result is unused compiles to a reduction, which counts under op_red.",
+    r"^(sys)?lts__.*op_write.*lookup_miss": "L2 counts a store as a hit whether or not the data fits.",
+    r"lookup_(hit|miss)": "Hits and misses come from different passes, which may meet different cache contents.",
+    r"^nvl[rt]x__": "The GPU has no NVLink, or reaches this peer over PCIe.",
+    r"^dram__.*(read|write)": "Data that L2 holds does not reach DRAM while the kernel runs.",
+    r"^l1_cache_global_hit_rate": "Kepler's L1 keeps global loads only with -Xptxas -dlcm=ca.",
+    r"^l2_texture_read|^nc_cache": "Only texture and read-only (LDG) loads take this path.",
+}
 _NO_ENTRY = "not in the glossary; see `ncu --query-metrics`"
 
 
@@ -120,13 +139,24 @@ class MetricName:
     parts: tuple[Part, ...]
     today: str | None = None  # What to ask ncu for, where that is not the name itself.
     other_spellings: tuple[str, ...] = ()
+    why_zero: tuple[str, ...] = ()  # Why it can read 0 when the kernel does what it seems to count.
+
+
+def is_hardware_counter(name: str) -> bool:
+    """As against what ncu records by itself, which may be text, or blank in any export."""
+    unit, separator, _ = name.partition("__")
+    return bool(separator) and unit in _UNITS and not is_recorded_by_ncu(name)
+
+
+def is_recorded_by_ncu(name: str) -> bool:
+    return is_ncu_own(name) or name.startswith(_TOPOLOGY_PREFIXES) or "__pcsamp_" in name
 
 
 def decode_metric_name(text: str) -> MetricName | None:
     """None where this is no name of ncu's or nvprof's. Whether a chip has the metric is not checked."""
     name = text.strip().lower()
     if retired := NVPROF_NAMES.get(name):
-        return MetricName(name, (Part(name, f"nvprof. {retired.meaning}"),), retired.today)
+        return MetricName(name, (Part(name, f"nvprof. {retired.meaning}"),), retired.today, why_zero=_why_zero(name))
     match = _NCU_NAME.fullmatch(_LABELS.get(name, name))
     if match is None or match[1] not in _UNITS:
         return None
@@ -138,7 +168,11 @@ def decode_metric_name(text: str) -> MetricName | None:
     parts += [Part(f".{suffix}", _SUFFIXES.get(suffix, _NO_ENTRY)) for suffix in suffixes]
     today = match[0].replace("gnic2l1tex", "xbar2l1tex")
     others = tuple(spelling for spelling in spellings(today) if spelling != today)
-    return MetricName(text.strip(), tuple(parts), today if today != name else None, others)
+    return MetricName(text.strip(), tuple(parts), today if today != name else None, others, _why_zero(today))
+
+
+def _why_zero(name: str) -> tuple[str, ...]:
+    return tuple(why for sign, why in _WHY_ZERO.items() if re.search(sign, name) and not is_recorded_by_ncu(name))
 
 
 def nearest_metric_name(text: str) -> str | None:

@@ -59,14 +59,15 @@ _NVPROF_QUESTIONS: dict[OpenQuestion, list[tuple[str, ...]]] = {
 }
 
 
-def open_questions(measured: Iterable[str], tool: str) -> list[OpenQuestion]:
+def open_questions(measured: Iterable[str], tool: str, *, may_have_nvlink: bool) -> list[OpenQuestion]:
     """`measured` names the metrics that have a value."""
     present = set(measured)
     questions = _NVPROF_QUESTIONS if tool == "nvprof" else _NCU_QUESTIONS
     return [
         question
         for question, alternatives in questions.items()
-        if not any(
+        if (may_have_nvlink or "NVLink" not in question.question)
+        and not any(
             all(present.intersection(spellings(name)) for name in names) for names in (question.metrics, *alternatives)
         )
     ]

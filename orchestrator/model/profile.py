@@ -8,7 +8,7 @@ MetricValue = float | str | list[float] | None
 
 @dataclass(frozen=True)
 class Problem:
-    """An error that a profiler reported, with its cause and fix."""
+    """An error that a profiler reported, or a line of its output that cannot be read, with its cause and fix."""
 
     kind: str
     message: str  # The profiler's own words.
@@ -30,9 +30,20 @@ class Kernel:
     maximum: dict[str, MetricValue] = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class Replay:
+    """What ncu did between the passes that one launch's counters come from."""
+
+    flushes: bool
+    restarts_program: bool
+
+
 @dataclass
 class Profile:
     kernels: list[Kernel] = field(default_factory=list)
     errors: list[Problem] = field(default_factory=list)
     units: dict[str, str] = field(default_factory=dict)  # The base unit of each metric that has one.
     tool: Literal["ncu", "nvprof"] = "ncu"
+    named: list[str] = field(default_factory=list)  # Metrics that the text names with no value beside them.
+    unread: set[str] = field(default_factory=set)  # Metrics with a value that is in `errors`, being no number.
+    replay: Replay | None = None  # None where the file does not hold ncu's command line.

@@ -24,6 +24,7 @@ _MOST_EXAMPLES = 3
 _MOST_LISTED = 8
 _LONGEST_NAME = 90
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+_ROLLUP = re.compile(r"\.[a-z]")
 # Where a kernel has too many metrics to show, these go first, in this order.
 _HEADLINES = [
     re.compile(pattern)
@@ -45,7 +46,8 @@ def show_explanation(explanation: Explanation, console: Console) -> None:
     for kernel in explanation.kernels:
         by_name[kernel.name].append(kernel)
     contents = f"{_launches(explanation.kernels)} of {counted(len(by_name), 'kernel')}"
-    _say(console, f"{explanation.source}: {contents if by_name else 'no results'}", style="bold")
+    nothing = "no values" if explanation.named else "no results"
+    _say(console, f"{explanation.source}: {contents if by_name else nothing}", style="bold")
     ranked = sorted(by_name.values(), key=_importance, reverse=True)
     for kernels in ranked[:_MOST_KERNELS]:
         _show_kernel(kernels, explanation.units, console)
@@ -53,8 +55,14 @@ def show_explanation(explanation: Explanation, console: Console) -> None:
         console.print()
         _say(console, f"... and {counted(len(ranked) - _MOST_KERNELS, 'more kernel')}; --json has them all.")
     _show_errors(explanation.errors, console)
-    _show_missing(explanation.missing, console)
+    error_kinds = {error.kind for error in explanation.errors}
+    _show_missing(explanation.missing, console, launch_failed="launch-failed" in error_kinds)
     _show_findings(explanation.kernels, console)
+    if explanation.kernels and not any(kernel.findings for kernel in explanation.kernels):
+        console.print()
+        checked = "the counters that could be read" if "unreadable-line" in error_kinds else "these counters"
+        _say(console, f"No rule found anything to flag in {checked}.")
+    _show_named(explanation.named, console, has_values=bool(explanation.kernels))
     if explanation.collect:
         console.print()
         _say(console, "What this file cannot settle", style="bold")
@@ -140,29 +148,36 @@ def _show_cause_and_fix(console: Console, cause: str, fix: str, *, is_note: bool
 
 
 def _show_errors(errors: list[Problem], console: Console) -> None:
-    by_kind: dict[str, list[Problem]] = defaultdict(list)
+    by_cause: dict[tuple[str, str], list[Problem]] = defaultdict(list)
     for error in errors:
-        by_kind[error.kind].append(error)
-    for kind, alike in by_kind.items():
+        by_cause[error.kind, error.cause].append(error)
+    for (kind, _), alike in by_cause.items():
         console.print()
         _say(console, f"error {kind}", style="bold red")
-        for error in alike[:_MOST_EXAMPLES]:
+        for error in alike[:_MOST_LISTED]:
             _say(console, _shorten(error.message, 400), indent=2, style="italic")
+        if len(alike) > _MOST_LISTED:
+            _say(console, f"{len(alike) - _MOST_LISTED:,} more in --json", indent=2, style="dim")
         _show_cause_and_fix(console, alike[0].cause, alike[0].fix)
 
 
-def _show_missing(names: list[str], console: Console) -> None:
+def _show_missing(names: list[str], console: Console, *, launch_failed: bool) -> None:
     if not names:
         return
     console.print()
     _say(console, f"No value for {counted(len(names), 'metric')}", style="bold yellow")
     _say(console, _some([_shorten(name) for name in names]), indent=2)
     repaired = [nearest for name in names[:_MOST_LISTED] if (nearest := nearest_metric_name(name))]
-    _show_cause_and_fix(
-        console,
-        "The launch failed, the GPU lacks the metric, or its name is misspelt (ncu does not say so).",
-        f"Did you mean {_some(repaired)}?" if repaired else "Check the names with `ncu --query-metrics`.",
-    )
+    if launch_failed:
+        _show_cause_and_fix(console, "The launch failed.", "")
+    elif any("__" in name or _ROLLUP.search(name) for name in names):  # Only these are typed by the user.
+        _show_cause_and_fix(
+            console,
+            "The launch failed, the GPU lacks the metric, or its name is misspelt (ncu does not say so).",
+            f"Did you mean {_some(repaired)}?" if repaired else "Check the names with `ncu --query-metrics`.",
+        )
+    else:
+        _show_cause_and_fix(console, "The launch failed, or the profiler could not collect these on this GPU.", "")
 
 
 def _show_findings(kernels: list[ExplainedKernel], console: Console) -> None:
@@ -186,9 +201,18 @@ def _show_findings(kernels: list[ExplainedKernel], console: Console) -> None:
                 style="dim",
             )
         _show_cause_and_fix(console, first.detail, first.fix, is_note=is_note)
-    if kernels and not groups:
+
+
+def _show_named(metrics: list[MetricName], console: Console, *, has_values: bool) -> None:
+    if not metrics:
+        return
+    console.print()
+    _say(console, f"{counted(len(metrics), 'metric')} named with no value", style="bold yellow")
+    _say(console, _some([_shorten(metric.name) for metric in metrics]), indent=2)
+    # Beside results, most names come from a command line or a program's own output.
+    for metric in [each for each in metrics if each.why_zero or not has_values][:_MOST_LISTED]:
         console.print()
-        _say(console, "No rule found anything to flag in these counters.")
+        _show_metric_name(metric, console)
 
 
 def _show_metric_name(metric: MetricName, console: Console) -> None:
@@ -201,3 +225,5 @@ def _show_metric_name(metric: MetricName, console: Console) -> None:
         console.print(Text(f"In today's ncu: {metric.today}"), soft_wrap=True)
     if metric.other_spellings:
         console.print(Text(f"On Blackwell it may be: {', '.join(metric.other_spellings)}"), soft_wrap=True)
+    if metric.why_zero:
+        _say(console, f"Why it can read zero: {' '.join(metric.why_zero)}")

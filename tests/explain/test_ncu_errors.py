@@ -12,6 +12,8 @@ INACCESSIBLE = Path(__file__).parents[1] / "data" / "h100_inaccessible.log"
     ("line", "kind", "fix"),
     [
         ("==ERROR== a driver resource was unavailable or ... ERR_NVGPUCTRPERM", "counters-busy", "dcgmi"),
+        ("==ERROR== Failed to create counter availability image (error = 20)", "counters-busy", "dcgmi"),
+        ("Failed to get counter availability image (error = ResourceUnavailable)", "counters-busy", "dcgmi"),
         ("==ERROR== ERR_NVGPUCTRPERM - The user does not have permission", "no-permission", "SYS_ADMIN"),
         ("==41== Warning: ERR_NVGPUCTRPERM - no permission", "no-permission", "NVreg_Restrict"),
         ("==ERROR== Failed to open/create lock file /tmp/nsight-compute-lock", "lock-file", "TMPDIR"),

@@ -23,6 +23,7 @@ SEEDS = [
     "Invocations Event Name Min Max Avg Total\n Kernel: k\n 1 l2_l1_read_hit_rate 1% 2% Low (3) 4\n",
     '"Type","Calls","Avg","Min","Max","Name"\n,,us,us,us,\n"GPU activities",2,2.5,2.0,3.0,"k"\n',
     '"Device","Kernel","Invocations","Metric Name","Min","Max","Avg"\n"d","k",1,"m",,,"1KB/s,2KB/s"\n',
+    "0: Why is a__b.sum 4?\n0: | `lts__t_bytes` | 1,0 | 2 |\n0: L2 Hit Rate: 5% # x\n0: a__c.sum (1 (+0): 2)\n",
     "\tGPU0\tGPU1\tCPU Affinity\tNUMA Affinity\nGPU0\t X \tNV2\t0-3\t0\nGPU1\tNV2\t X \t4-7\t1\n",
 ]
 PIECES = st.sampled_from([*'",;.\t\n\r\0 -(²', "9" * 400, "e999", "1.234.567", "__", "nan", "GPU0", *SEEDS]) | st.text(
@@ -54,7 +55,7 @@ def test_any_input_gives_a_result_or_a_message(path, content):
     path.write_bytes(content)
     with contextlib.suppress(InputError):
         result = json.loads(explain(path).to_json())
-        assert result["kernels"] or result["errors"]
+        assert result["kernels"] or result["errors"] or result["names"]
     with contextlib.suppress(InputError):
         links = read_topology(path).links
         assert all(links[other, one] == link for (one, other), link in links.items())

@@ -3,23 +3,31 @@
 import re
 from typing import cast
 
-from orchestrator.explain.readers.numbers import Column, Locale, Undecided, split_unit
+from orchestrator.explain.metric_names import is_hardware_counter
+from orchestrator.explain.nvprof_names import NVPROF_NAMES
+from orchestrator.explain.readers.numbers import Column, Locale, Undecided, Unreadable, split_unit
 from orchestrator.explain.readers.units import Unit, parse_unit
 from orchestrator.model.errors import InputError
-from orchestrator.model.profile import Kernel, MetricValue, Profile
+from orchestrator.model.profile import Kernel, MetricValue, Problem, Profile
 
 UNNAMED = "(unnamed kernel)"
 NCU_NAME = re.compile(r"(?:\w+[.:]){0,2}[a-z][a-z0-9]*__[\w.]+")
 _LABEL_AND_NAME = re.compile(r" \(([\w.]+__[\w.]+)\)$")  # --print-metric-name label-name
 _INSTANCE_COUNT = re.compile(r" ?\(\d+ instances?\)$")
-_WHOLE_ROLLUPS = (".sum", ".min", ".max")
+_COUNT = re.compile(r".*\.(?:sum|min|max)|\w+__t_(?:sectors|requests)\w*")
+_ROLLUP = re.compile(r"\.(?:sum|avg|min|max|pct|ratio)\b")
+_LONGEST_QUOTE = 300
+
+
+def unreadable(line: str, cause: str, fix: str) -> Problem:
+    return Problem("unreadable-line", line[:_LONGEST_QUOTE], cause, fix)
 
 
 class ProfileBuilder:
     def __init__(self) -> None:
         self.profile = Profile()
         self._locale = Locale()
-        self._columns: dict[tuple[Unit, bool, bool], Column] = {}
+        self._columns: dict[tuple[Unit, bool, bool, bool], Column] = {}
         self._metrics: dict[tuple[str, str], tuple[str, Column]] = {}
         self._summaries: dict[tuple[str, str], Kernel] = {}
 
@@ -51,25 +59,41 @@ class ProfileBuilder:
         key, column = self.metric(name, unit)
         if kernel.metrics.get(key) is not None:  # Sections repeat some metrics.
             return
-        # `finish` replaces every Undecided.
+        # `finish` replaces every Undecided and Unreadable.
         values = cast("dict[str, MetricValue]", column)
         kernel.metrics[key] = values[value]
         if low or high:
             kernel.minimum[key], kernel.maximum[key] = values[low], values[high]
 
+    def report(self, line: str, cause: str, fix: str) -> None:
+        self.profile.errors.append(unreadable(line, cause, fix))
+
     def finish(self) -> Profile:
         locale = self._locale
         locale.mark = locale.mark or locale.implied
         for kernel in self.profile.kernels:
-            if not locale.undecided:
+            if not (locale.undecided or locale.met_unreadable):
                 break
             for values in (kernel.metrics, kernel.minimum, kernel.maximum):
                 for name, value in cast("dict[str, object]", values).items():
-                    if isinstance(value, Undecided):
-                        values[name] = self._decide(name, value)
+                    if isinstance(value, (Undecided, Unreadable)):
+                        values[name] = self._settle(name, value)
         return self.profile
 
-    def _decide(self, name: str, value: Undecided) -> MetricValue:
+    def _settle(self, name: str, value: Undecided | Unreadable) -> MetricValue:
+        read = self._decide(name, value) if isinstance(value, Undecided) else value
+        if not isinstance(read, Unreadable):
+            return read
+        if name not in self.profile.unread:
+            self.profile.unread.add(name)
+            self.report(
+                f"{name} {read.text}",
+                "The value is not one number, so it is left out and no rule has checked it.",
+                "Write it as the profiler printed it, or export again.",
+            )
+        return None
+
+    def _decide(self, name: str, value: Undecided) -> MetricValue | Unreadable:
         if self._locale.mark is None:
             raise InputError(
                 f"cannot tell the locale: in {name} = {value.text}, the mark may be decimal or may group "
@@ -80,7 +104,7 @@ class ProfileBuilder:
 
     def _describe(self, name: str, printed_unit: str) -> tuple[str, Column]:
         from_nvprof = self.profile.tool == "nvprof"
-        unit = parse_unit(printed_unit, 1024 if from_nvprof else 1000)
+        unit = parse_unit(printed_unit, 1024 if from_nvprof or name in NVPROF_NAMES else 1000)
         both = _LABEL_AND_NAME.search(name)
         key = both[1] if both else _INSTANCE_COUNT.sub("", name)
         if "__" in key and (key.isupper() or key.istitle()):  # A spreadsheet's doing.
@@ -89,8 +113,12 @@ class ProfileBuilder:
             # The details page has "Memory Throughput" both in % and in bytes a second.
             key = f"{key} [{unit.base}]"
             self.profile.units[key] = unit.base
-        whole = key.endswith(_WHOLE_ROLLUPS) and not unit.is_scaled and not re.search("[%/]", unit.base)
-        kind = (unit, whole, from_nvprof)
+        whole = bool(_COUNT.fullmatch(key)) and not unit.is_scaled and not re.search("[%/]", unit.base)
+        is_counter = from_nvprof or _ROLLUP.search(key) or is_hardware_counter(key) or key.endswith("Hit Rate")
+        allows_text = not (unit.base or is_counter) or key.startswith(("group:", "breakdown:"))  # Lists of names.
+        kind = (unit, whole, from_nvprof, allows_text)
         if kind not in self._columns:
-            self._columns[kind] = Column(self._locale, unit, whole=whole, from_nvprof=from_nvprof)
+            self._columns[kind] = Column(
+                self._locale, unit, whole=whole, from_nvprof=from_nvprof, allows_text=allows_text
+            )
         return key, self._columns[kind]

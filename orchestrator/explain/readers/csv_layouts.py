@@ -121,7 +121,8 @@ class WideTable(CsvLayout):
                 self._columns.append(column)
             if has_units:
                 return
-        if named and not _cell(cells, self._header.kernel).startswith("[CUDA mem"):
+        is_launch = named or _cell(cells, self._header.id).strip().isdecimal()
+        if is_launch and not _cell(cells, self._header.kernel).startswith("[CUDA mem"):
             self._rows.append(cells)
         if len(self._rows) == _BATCH_ROWS:
             self.close()

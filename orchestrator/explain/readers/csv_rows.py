@@ -12,24 +12,31 @@ _KNOWN_TITLE = re.compile(r'(?:\bid|name|kernel|device|calls)[" ]{0,40}([,;\t|])
 _GLUED_HEADER = '"ID","Process ID"'  # A program's last line may lack its line break.
 _NUMBERED_ROW = re.compile(r'"?\d+"?[,;\t|]')
 _QUOTED_ROW = re.compile(r'"[^"]*"[,;\t|]|"\d*$')
-_NO_ROW = re.compile(r'\W?==|#|[ ",;\t|]*$')
+_NO_ROW = re.compile(r"\W?==|#|\W*$")
+_SENTENCE = re.compile(r'[^",;|\t]*[,;] +[A-Za-z]')
+_REMARK = re.compile(r'\s(?:#|<[-=]|\u2190|//).*|(?<=["|])\s+[^\s",;|][^"|]*$')
 # Per-instruction values make cells of megabytes.
 csv.field_size_limit(2**31 - 1)
 
 
-def read_csv_tables(lines: Iterable[str], builder: ProfileBuilder) -> None:
+def read_csv_tables(lines: Iterable[str], builder: ProfileBuilder) -> list[str]:
+    """Gives back the lines that are in no table."""
     feed: _Feed | None = None
+    others = []
     for number, line in enumerate(lines, start=1):
         if feed and _NUMBERED_ROW.match(line) and _GLUED_HEADER not in line[:200]:
-            feed.add(line, number)
+            taken = feed.add(line, number)
         elif following := _feed_for(line, builder):
             if feed:
                 feed.table.close()
-            feed = following
-        elif feed and not _NO_ROW.match(line):
-            feed.add(line, number)
+            feed, taken = following, True
+        else:
+            taken = feed is not None and feed.may_hold(line) and feed.add(line, number)
+        if not taken:
+            others.append(line)
     if feed:
         feed.table.close()
+    return others
 
 
 class _Splitter:
@@ -42,6 +49,8 @@ class _Splitter:
 
     def split(self, line: str) -> tuple[list[str], bool]:
         """The cells, and whether every quote closed."""
+        if self._delimiter == "|":  # Markdown, where cells are padded and may be code or bold.
+            return [cell.strip(' `*"') for cell in line.strip().removeprefix("|").split("|")], True
         self._waiting.append(line)
         try:
             return next(self._reader), True
@@ -53,30 +62,49 @@ class _Feed:
     def __init__(self, table: CsvLayout, splitter: _Splitter, header: str, titles: int) -> None:
         self.table, self._split, self._titles = table, splitter.split, titles
         self._needs_quotes = header.startswith('"') and isinstance(table, LongTable)
+        self._is_spaced = bool(_SENTENCE.match(header))
         self._previous: list[str] = []
+        self._in_description = False  # A rule's, which may run over several lines.
 
-    def add(self, line: str, number: int) -> None:
+    def may_hold(self, line: str) -> bool:
+        return self._in_description or not (_NO_ROW.match(line) or (_SENTENCE.match(line) and not self._is_spaced))
+
+    def add(self, line: str, number: int) -> bool:
+        """Whether the line is the table's."""
+        if self._in_description and not _NUMBERED_ROW.match(line):
+            self._in_description = line.count('"') % 2 == 0
+            return True
+        self._in_description = False
         if self._needs_quotes and '"' not in line:
-            return
+            return False
         cells, closed = self._split(line)
-        overflows = len(cells) > self._titles and any(map(str.strip, cells[self._titles :]))
-        if closed and len(cells) >= self.table.width and not overflows:
-            self.table.add(cells)
+        if (overflows := len(cells) > self._titles and self._overflows(cells)) or not closed:
+            without_remark, closes = self._split(_REMARK.sub("", line))
+            if closes and len(without_remark) >= self.table.width and not self._overflows(without_remark):
+                cells, closed, overflows = without_remark, True, False
+        table = self.table
+        if closed and len(cells) >= table.width and not overflows:
+            table.add(cells)
             self._previous = cells
-        elif self._is_broken_row(line, cells, closed, overflows):
+            return True
+        if isinstance(table, LongTable) and len(cells) > table.width and not cells[table.name]:
+            self._in_description = not closed
+            return True
+        if self._is_broken_row(line, cells, closed, overflows):
             fault = "has more cells than the header" if overflows else "is cut short"
             raise InputError(
                 f"line {number} {fault}, so the file is truncated or damaged. "
                 "Export it again, or delete that line to read the rest."
             )
+        return False
+
+    def _overflows(self, cells: list[str]) -> bool:
+        return any(map(str.strip, cells[self._titles :]))
 
     def _is_broken_row(self, line: str, cells: list[str], closed: bool, overflows: bool) -> bool:
         """As against a program's output, or the small tables that some of ncu's sections add."""
-        table = self.table
-        if isinstance(table, TransposedTable):
+        if isinstance(self.table, TransposedTable):
             return (overflows or not closed) and "__" in cells[0]
-        if isinstance(table, LongTable) and len(cells) > table.width and not cells[table.name]:
-            return False  # A rule's description that runs over several lines.
         if not closed:
             return bool(_QUOTED_ROW.match(line))
         if not self._previous:

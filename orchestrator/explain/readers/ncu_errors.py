@@ -14,14 +14,15 @@ class _Failure(NamedTuple):
 
 # Root causes come before their consequences. The first match names a line.
 _FAILURES = {
-    # One wording of this also holds ERR_NVGPUCTRPERM.
+    # One wording of this also holds ERR_NVGPUCTRPERM. The numbers are NVPA_Status codes.
     "counters-busy": _Failure(
-        r"driver resource was unavailable|already in use by another|HARDWARE_BUSY",
+        r"driver resource was unavailable|already in use by another|HARDWARE_BUSY|Resource_?Unavailable|"
+        r"image \(error = 20\)",
         "Another tool holds the GPU's counters: usually DCGM, or a second profiler.",
         "Stop the other profiler, or run `dcgmi profile --pause` first and `dcgmi profile --resume` after.",
     ),
     "no-permission": _Failure(
-        r"ERR_NVGPUCTRPERM|INSUFFICIENT_PRIVILEGES|does not have permission to (?:profile|access)",
+        r"ERR_NVGPUCTRPERM|INSUFFICIENT_?PRIVILEGE|does not have permission to (?:profile|access)|image \(error = 17\)",
         "The driver lets only administrators read the GPU's counters.",
         "Have an administrator load the nvidia module with NVreg_RestrictProfilingToAdminUsers=0, or run "
         "as root. A container needs --cap-add=SYS_ADMIN. On Windows, allow access under Developer in the "
@@ -51,12 +52,14 @@ _FAILURES = {
         "Profile on a GPU without the MPS daemon.",
     ),
     "driver-mismatch": _Failure(
-        r"driver is (?:not compatible|too old)|insufficient driver|version is insufficient|stub libcuda",
+        r"driver is (?:not compatible|too old)|insufficient driver|version is insufficient|stub libcuda|"
+        r"InsufficientDriver|image \(error = 15\)",
         "The driver is missing, or older than this profiler needs.",
         "Use the profiler from the CUDA version that `nvidia-smi` shows, or update the driver.",
     ),
     "unsupported-gpu": _Failure(
-        r"Profiling is not supported|not supported on devices with compute|ERR_NVCMPGPU|Skipping profiling",
+        r"Profiling is not supported|not supported on devices with compute|ERR_NVCMPGPU|Skipping profiling|"
+        r"UnsupportedGpu|image \(error = 14\)",
         "This profiler does not support this GPU. nvprof counts up to Volta; ncu 2025.3 starts at Turing.",
         "Use ncu on Turing and later, an ncu before 2025.3 on Volta, and nvprof on earlier GPUs.",
     ),
@@ -81,6 +84,13 @@ _FAILURES = {
         "The profiler could not start the program.",
         "Check its path and that it is executable. Start a script through its interpreter.",
     ),
+    "may-hang": _Failure(
+        r"(?!)",
+        "The log ends while this kernel is profiled, so it may hang. ncu runs one kernel at a time and repeats "
+        "it, so one that waits for another kernel, rank or GPU never ends.",
+        "Leave it out with --kernel-name, or profile the kernels that wait for each other together with "
+        "--replay-mode app-range. If it is only slow, collect fewer metrics.",
+    ),
     "other": _Failure(
         r"(?!)",
         "The profiler reported an error that cachesweep has no entry for.",
@@ -100,7 +110,12 @@ _FAILURES = {
 }
 _SIGNS = {kind: re.compile(failure.sign, re.IGNORECASE) for kind, failure in _FAILURES.items()}
 _REPORTED = re.compile(r"==(?:(ERROR|WARNING)==|(?:\d+==|={6}) (Error|Warning):)[ \t]*([^\r\n]*)")
-_UNMARKED = re.compile(r"ERR_NVGPUCTRPERM[^\r\n]*|No kernels were profiled\.")
+_UNMARKED = re.compile(
+    r"(?:ERR_NVGPUCTRPERM|Profiling failed because a driver|Failed to (?:create|get) counter availability)[^\r\n]*|"
+    r"No kernels were profiled\."
+)
+_PROFILING = re.compile(r'==PROF== (Profiling "[^\n]+?"[^\n:]*)')
+_PROFILED = re.compile(r"100%|\d pass|==PROF== (?:Disconnected|Report)|Section: ")
 # ncu adds these to whatever went wrong.
 _FOLLOW_UP = re.compile(
     r"An error (?:occurred while trying|was reported by the driver)|Failed to (?:profile|prepare)|"
@@ -123,13 +138,25 @@ def diagnose(text: str) -> list[Problem]:
         is_error = (ncu_level or nvprof_level).lower() == "error"
         if message and (is_error or kind not in ("other", "out-of-memory")):
             kinds[message] = kind
-    if not kinds and ("ERR_NVGPUCTRPERM" in text or "No kernels were" in text):
+    if not kinds:
         kinds = {message.strip(): _kind_of(message) for message in _UNMARKED.findall(text)}
     specific = {said: kind for said, kind in kinds.items() if kind != "other" or not _FOLLOW_UP.match(said)}
     if set(specific.values()) - {"application-failed", "no-kernels"}:
         kinds = specific
     order = list(_FAILURES)
     return sorted((problem_of(kind, said) for said, kind in kinds.items()), key=lambda p: order.index(p.kind))
+
+
+def unfinished_kernels(log: str, errors: list[Problem], *, has_results: bool) -> list[Problem]:
+    """The kernels that a log starts and never ends, unless an error says why."""
+    if has_results or any(error.kind not in ("application-failed", "no-kernels") for error in errors):
+        return []
+    pieces = _PROFILING.split(log)
+    started = list(zip(pieces[1::2], pieces[2::2], strict=True))
+    if "Application replay pass" in log:  # It marks no kernel's end.
+        started = started[-1:]
+    unfinished = dict.fromkeys(said for said, after in started if not _PROFILED.search(after))
+    return [problem_of("may-hang", said) for said in unfinished]
 
 
 def _kind_of(message: str) -> str:

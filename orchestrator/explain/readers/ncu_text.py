@@ -4,10 +4,12 @@ import re
 from collections.abc import Iterable
 from itertools import pairwise
 
-from orchestrator.explain.readers.builder import NCU_NAME, UNNAMED, ProfileBuilder
-from orchestrator.explain.readers.numbers import is_missing, is_number
+from orchestrator.explain.nvprof_names import NVPROF_NAMES
+from orchestrator.explain.readers.builder import NCU_NAME, ProfileBuilder
+from orchestrator.explain.readers.launches import Launches
+from orchestrator.explain.readers.loose_rows import LooseRow, labelled_row, named_rows
+from orchestrator.explain.readers.remarks import leading_value
 from orchestrator.explain.readers.units import parse_unit
-from orchestrator.model.profile import Kernel
 
 _LAUNCH = re.compile(r", Context \d+, Stream \d+|, Invocations (\d[\d,.]*)|, (\d[\d,.]*) invocations")
 _AFTER_NAME = re.compile(
@@ -16,71 +18,85 @@ _AFTER_NAME = re.compile(
 )
 _RULE = re.compile(r"\s*-{3,}(?: -{3,}){2}(?:(?: -{3,}){2})?")
 _NVTX_RANGE = re.compile(r"<\d+,(.*)>")
-_MOST_DIGIT_GROUPS = 7
-_GAP = re.compile(r"\s{2,}|\t")
+_ADVICE = re.compile(r"(?:OPT|INF|WRN|ERR) |Metric Name +Value +Guidance")
+_SUMMARY_TITLES = re.compile(r"\bMin(?:imum)?\W+Max(?:imum)?\W+(?:Average|Avg)\b", re.IGNORECASE)
+_CSV_ROW = re.compile(r'"\d+"[,;]"')
+_NAME_PART = re.compile(r"[\w.%/]*")
 
 
 def read_ncu_text(lines: Iterable[str], builder: ProfileBuilder) -> None:
     page = _Page(builder)
     for line in lines:
         page.read(line.rstrip())
-    page.flush()
-    kernels = builder.profile.kernels
-    # Without a launch line or a section, only names that ncu alone uses tell its rows from a program's.
-    kernels[:] = [k for k in kernels if k.name != UNNAMED or page.saw_section or any(map(_is_ncus, k.metrics))]
-
-
-def _is_ncus(name: str) -> bool:
-    return "__" in name or name in ("L2 Hit Rate", "L1/TEX Hit Rate", "L1 Hit Rate")
+    page.close()
+    names = [name for kernel in builder.profile.kernels for name in kernel.metrics]
+    if names and all(name in NVPROF_NAMES for name in names):
+        builder.profile.tool = "nvprof"
 
 
 class _Page:
     def __init__(self, builder: ProfileBuilder) -> None:
-        self.saw_section = False  # Above the first launch line, that is.
         self._builder = builder
-        self._kernel: Kernel | None = None
+        self._launches = Launches(builder)
         self._starts: list[int] = []  # Where the columns of the open table start.
         self._row: list[str] = []  # Held back, because a long name or value goes on in the next line.
         self._labels_allowed = True
         self._is_summary = False
+        self._advice_indent: int | None = None
+        self._after_blank = False
+        self._lone_name = ""  # A name that had its line to itself, so its value may follow.
 
     def read(self, line: str) -> None:
         text = line.lstrip()
-        if self._starts and self._read_table_line(line, text):
+        if self._is_advice(text, len(line) - len(text)) or (self._starts and self._read_table_line(line, text)):
             return
-        self.flush()
+        self._flush()
         if _RULE.fullmatch(line):
             self._starts = [dashes.start() for dashes in re.finditer("-+", line)]
             self._labels_allowed, self._is_summary = True, len(self._starts) == 5
         elif launch := _LAUNCH.search(text):
-            name = _AFTER_NAME.split(text, maxsplit=1)[0]
-            self._kernel = self._builder.new_kernel(name, invocations=launch[1] or launch[2] or "")
-            self._starts, self._labels_allowed = [], False
+            self._launches.start(_AFTER_NAME.split(text, maxsplit=1)[0], launch[1] or launch[2] or "")
+            self._starts, self._labels_allowed, self._is_summary = [], False, bool(launch[1] or launch[2])
         elif text.startswith(("Section:", "Metric Name")):
-            self.saw_section |= self._kernel is None
-            self._starts, self._labels_allowed, self._is_summary = [], True, "Minimum" in text
+            self._launches.enter_section(text if text.startswith("Section:") else "")
+            self._starts, self._labels_allowed = [], True
+            self._is_summary |= bool(_SUMMARY_TITLES.search(text))
         elif text.startswith("=="):
-            self._kernel, self._starts, self._labels_allowed = None, [], False
-        elif self._kernel and not self._kernel.metrics and (nvtx := _NVTX_RANGE.fullmatch(text)):
-            self._kernel.nvtx_ranges += (nvtx[1],)
+            self._launches.end()
+            self._starts, self._labels_allowed = [], False
+        elif (kernel := self._launches.current) and not kernel.metrics and (nvtx := _NVTX_RANGE.fullmatch(text)):
+            kernel.nvtx_ranges += (nvtx[1],)
         elif text:
-            self._row = self._loose_row(text)
+            self._read_loose_line(text)
 
-    def flush(self) -> None:
-        if not self._row:
-            return
-        (name, unit, *values), self._row = self._row, []
-        kernel = self._kernel
-        if kernel is None or (kernel.name == UNNAMED and "__" in name and name in kernel.metrics):
-            kernel = self._kernel = self._builder.new_kernel("")
-        self._builder.add(kernel, name, unit, values[-1], *values[:-1])
+    def close(self) -> None:
+        self._flush()
+        self._launches.close()
+
+    def _flush(self) -> None:
+        if self._row:
+            (name, unit, *values), self._row = self._row, []
+            self._launches.add(name, unit, values)
+
+    def _is_advice(self, text: str, indent: int) -> bool:
+        """ncu's advice quotes metrics, rounded and with no units, in paragraphs and in tables of its own."""
+        after_blank, self._after_blank = self._after_blank, not text
+        if self._advice_indent is not None:
+            goes_on = indent > self._advice_indent or (indent == self._advice_indent and not after_blank)
+            if not text or (goes_on and not text.startswith(("Section:", "==")) and not _LAUNCH.search(text)):
+                return True
+            self._advice_indent = None
+        if _ADVICE.match(text):
+            self._flush()
+            self._advice_indent, self._starts, self._labels_allowed = indent, [], False
+        return self._advice_indent is not None
 
     def _read_table_line(self, line: str, text: str) -> bool:
         if text.startswith("Metric Name"):
             self._starts = []  # The rule below it opens the table again.
             return False
         if text.startswith("---"):
-            self.flush()
+            self._flush()
             self._starts, self._labels_allowed = [], False
             return True
         if not text or text.startswith(("Section:", "==")) or _LAUNCH.search(text):
@@ -89,35 +105,63 @@ class _Page:
             return False
         cells = [line[start:end].strip() for start, end in pairwise([*self._starts, len(line)])]
         name_is_full = bool(self._row) and len(self._row[0]) % (self._starts[1] - self._starts[0] - 1) == 0
-        if self._row and (not cells[0] or (name_is_full and not cells[-1] and " " not in cells[0])):
+        if self._row and (not cells[0] or (name_is_full and not cells[-1])):
+            if not _NAME_PART.fullmatch(cells[0] + cells[1]):
+                return False
             self._row[0] += cells[0]
             self._row[1] += cells[1]
             self._row[-1] += f" {cells[-1]}"
             return True
-        if not cells[0] or "  " in cells[0] or " " in cells[1]:
+        if not cells[0] or "  " in cells[0] or " " in cells[1] or cells[1][:1].isdecimal():
             return False
-        if not (cells[-1] and self._kernel) and not NCU_NAME.fullmatch(cells[0]):
-            return False
+        if not NCU_NAME.fullmatch(cells[0]):
+            is_marked_up = (
+                "__" in cells[0] and not cells[0].endswith(")") and not cells[0].replace(".", "_").isidentifier()
+            )
+            if is_marked_up or not (cells[-1] and self._launches.current):
+                return False
         if not cells[-1] and not cells[1] and " " in text:
             return False
-        self.flush()
+        self._flush()
         self._row = cells
         return True
 
-    def _loose_row(self, text: str) -> list[str]:
-        """A row that has lost its alignment, or its table."""
-        cells = _GAP.split(text.replace("(!) ", ""))
-        if len(cells) < 4 or not self._is_summary:
-            cells = text.replace("(!) ", "").split()
-        count = 3 if self._is_summary and len(cells) > 3 else 1
-        tails = range(max(1, len(cells) - _MOST_DIGIT_GROUPS), len(cells)) if count == 1 else ()
-        if start := next((at for at in tails if is_number(" ".join(cells[at:]))), None):
-            cells[start:] = [" ".join(cells[start:])]  # Thousands may be set apart by spaces.
-        words, values = " ".join(cells[:-count]).split(), cells[-count:]
-        if not words or not all(is_number(value) or is_missing(value) for value in values):
-            return []
-        if NCU_NAME.fullmatch(words[0]) and len(words) <= 2:
-            return [words[0], "".join(words[1:]).strip(":="), *values]
-        if self._labels_allowed and len(words) > 1 and parse_unit(words[-1]).is_known:
-            return [" ".join(words[:-1]), words[-1], *values]
-        return []
+    def _read_loose_line(self, text: str) -> None:
+        if _CSV_ROW.match(text):
+            if "__" in text or "Hit Rate" in text:
+                self._builder.report(text, "This CSV row fits no header line.", "Keep the line that starts with ID.")
+            return
+        lone_name, self._lone_name = self._lone_name, ""
+        rows = list(named_rows(text))
+        if lone_name and not rows and _is_bare_value(text):
+            rows = list(named_rows(f"{lone_name} {text}"))
+        elif lone_name and parse_unit(text).is_known:
+            self._lone_name = f"{lone_name} {text}"
+        elif len(rows) == 1 and not rows[0].values and text.startswith(rows[0].name) and len(text.split()) < 3:
+            self._lone_name = text
+        if not rows and _SUMMARY_TITLES.search(text):
+            self._is_summary = True
+        elif self._labels_allowed and all(" " in row.name for row in rows):
+            label = labelled_row(text)
+            is_row = label and (label.unit or (self._launches.in_section and ":" not in text))
+            if label and is_row and not (rows and rows[0].name.lower() == label.name.lower()):
+                rows = [label]
+        for row in rows:
+            self._add_loose(row, text)
+
+    def _add_loose(self, row: LooseRow, text: str) -> None:
+        if not row.values:
+            self._builder.profile.named.append(row.name)
+        elif len(row.values) == 1 and row.in_sentence:
+            self._launches.add_from_sentence(row.name, row.unit, row.values[0])
+        elif len(row.values) == 1 or (len(row.values) == 3 and self._is_summary):
+            self._launches.add(row.name, row.unit, row.values)
+        elif "|" in text or "\t" in text:
+            self._launches.add_side_by_side(row.name, row.unit, row.values)
+        else:
+            self._launches.add(row.name, row.unit, ["  ".join(row.values)])  # Which one is meant? It gets reported.
+
+
+def _is_bare_value(text: str) -> bool:
+    stated = leading_value(text) or leading_value(text.partition(" ")[2].lstrip())
+    return stated is not None and not stated.remark

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from orchestrator.explain.readers.remarks import leading_value
 from orchestrator.explain.readers.units import Unit, parse_unit
 from orchestrator.model.errors import InputError
 from orchestrator.model.profile import MetricValue
@@ -33,8 +34,11 @@ _TO_PLAIN = {
     mark: str.maketrans({**dict.fromkeys(_NEVER_DECIMAL + other), mark: ".", "E": "e"})
     for mark, other in _OTHER_MARK.items()
 }
-# `224 {28}` and `36 (12; 24)` are totals over instances. `9.5 (+3%)` is a value beside its baseline.
-_WITH_REMARK = re.compile(r"([-+]?\d[^({]{0,60}) [({]")
+_INSTANCE_LIST = re.compile(r"\((.*)\)(?:\s+\D.*)?|([^(#<]*;\s*[-+]?\d[^(#<]*)(?:[#<].*)?")
+_INSTANCE_COUNT_ALONE = re.compile(r"\{\d+\}")
+_LEVEL = re.compile(r"(?:Idle|Low|Mid|High|Max) \(\d+\)")  # nvprof's utilizations.
+# Even where text is allowed, these stand for numbers: one with a misplaced mark, or a spreadsheet's error.
+_MEANT_AS_NUMBER = re.compile(r"\d+[.,]\d{3}[\d.,]*|#[#A-Z/0]+[!?]?")
 _WITH_UNIT = re.compile(r"(.{0,60}\d) ?([%a-zA-Zµ/]{1,16})")
 _AFTER_UNIT = re.compile(r"(?<=[%sB]),")
 
@@ -59,6 +63,7 @@ class Locale:
     shown_by: str = ""
     implied: str | None = None  # Weaker than `mark`: it counts only where no value settles the matter.
     undecided: int = 0
+    met_unreadable: bool = False
 
     def learn(self, mark: str, text: str) -> None:
         if self.mark is None:
@@ -78,15 +83,25 @@ class Undecided:
     column: "Column"
 
 
-class Column(dict[str, MetricValue | Undecided]):
+@dataclass(frozen=True)
+class Unreadable:
+    """Stands in for a value that should be a number and is none, until it is reported."""
+
+    text: str
+
+
+Printed = MetricValue | Undecided | Unreadable
+
+
+class Column(dict[str, Printed]):
     """Maps printed values of one unit to base units. Most values repeat, so it remembers them."""
 
-    def __init__(self, locale: Locale, unit: Unit, *, whole: bool, from_nvprof: bool) -> None:
+    def __init__(self, locale: Locale, unit: Unit, *, whole: bool, from_nvprof: bool, allows_text: bool) -> None:
         self._locale, self._unit, self._whole, self._from_nvprof = locale, unit, whole, from_nvprof
-        self._is_scaled = unit.is_scaled
+        self._is_scaled, self._allows_text = unit.is_scaled, allows_text
 
-    def __missing__(self, text: str) -> MetricValue | Undecided:
-        value: MetricValue
+    def __missing__(self, text: str) -> Printed:
+        value: Printed
         if text.isdecimal() and not self._is_scaled and len(text) < 40:
             value = int(text)
         else:
@@ -99,7 +114,7 @@ class Column(dict[str, MetricValue | Undecided]):
             self[text] = value
         return value
 
-    def read_many(self, texts: Sequence[str]) -> Sequence[MetricValue | Undecided]:
+    def read_many(self, texts: Sequence[str]) -> Sequence[Printed]:
         """The same values as one look-up each would give, several times faster."""
         if texts.count(texts[0]) == len(texts) and not isinstance(same := self[texts[0]], Undecided):
             return [same] * len(texts)
@@ -116,25 +131,44 @@ class Column(dict[str, MetricValue | Undecided]):
         values = list(map(float, lines.split()))
         return values if self._unit.factor == 1 else [value * self._unit.factor for value in values]
 
-    def read(self, text: str) -> MetricValue:
+    def read(self, text: str) -> MetricValue | Unreadable:
         if (number := self._number(text, self._unit)) is not None:
             return number if math.isfinite(number) else None
-        if is_missing(text):
+        if is_missing(text) or _INSTANCE_COUNT_ALONE.fullmatch(text):
             return None
-        if remark := _WITH_REMARK.match(text):
-            total = self._with_own_unit(remark[1].strip())
-            return text if total is None else total
-        parts = text.strip("()").split(";") if ";" in text else _AFTER_UNIT.split(text)
-        if len(parts) == 1 and self._from_nvprof and text.count(",") > 1:
-            parts = text.split(",")
-        values = [value for part in parts if (value := self._with_own_unit(part.strip())) is not None]
-        if len(values) < len(parts):
+        if values := self._instances(text):
+            return values
+        if _LEVEL.fullmatch(text):
             return text
-        return values if len(values) > 1 else values[0]
+        # `224 {28}` and `36 (12; 24)` are totals over instances. `9.5 (+3%)` is a value beside its baseline.
+        stated = leading_value(text)
+        if stated and stated.stands_alone:
+            if is_missing(stated.digits):
+                return None
+            if (number := self._in_unit(stated.digits, stated.unit)) is not None:
+                return number
+        if self._allows_text and not _MEANT_AS_NUMBER.fullmatch(text):
+            return text
+        self._locale.met_unreadable = True
+        return Unreadable(text)
 
-    def _with_own_unit(self, text: str) -> float | None:
-        digits, printed = split_unit(text)
+    def _instances(self, text: str) -> list[float]:
+        """Values with no total. Each may follow its name or its time: `(1000 (+0): 0; 2000 (+1000): 55.5)`."""
+        if listed := _INSTANCE_LIST.fullmatch(text):
+            parts = [part.rpartition(":")[2] for part in (listed[1] or listed[2] or "").split(";")]
+        else:
+            parts = _AFTER_UNIT.split(text)
+            if len(parts) == 1 and self._from_nvprof and text.count(",") > 1:
+                parts = text.split(",")
+            if len(parts) == 1:
+                return []
+        values = [value for part in parts if (value := self._in_unit(*split_unit(part.strip()))) is not None]
+        return values if len(values) == len(parts) else []
+
+    def _in_unit(self, digits: str, printed: str) -> float | None:
         unit = parse_unit(printed, 1024 if self._from_nvprof else 1000) if printed else self._unit
+        if self._unit.base not in ("", unit.base):
+            unit = self._unit  # A remark that starts with a word such as "block".
         number = self._number(digits, unit)
         return number if number is not None and math.isfinite(number) else None
 

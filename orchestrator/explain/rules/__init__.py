@@ -1,6 +1,8 @@
 """What one kernel's counters say about themselves. The same rules serve sweeps and imported files."""
 
+import re
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import lru_cache
 
 from orchestrator.explain.rules import apertures, consistency, meaning
@@ -20,14 +22,26 @@ _RULES: tuple[Rule, ...] = (
     meaning.percent_of_peak,
     meaning.kepler_hit_rates,
 )
+_BARE_COUNTER = re.compile(r"\w+__(?:t_|bytes)\w*|\w+_lookup_(?:hit|miss)")
 
 
 def apply_rules(metrics: Mapping[str, object]) -> list[Finding]:
     """Only numbers that cannot be trusted give a `problem`."""
-    return [finding for check in _checks_for(tuple(metrics)) if (finding := check(metrics))]
+    checks, full_names = _checks_for(tuple(metrics))
+    if not full_names:
+        return [finding for check in checks if (finding := check(metrics))]
+    as_given = {full: name for name, full in full_names.items()}
+    return [
+        replace(finding, evidence={as_given.get(name, name): value for name, value in finding.evidence.items()})
+        for finding in apply_rules({full_names.get(name, name): value for name, value in metrics.items()})
+    ]
 
 
 @lru_cache(maxsize=256)
-def _checks_for(metric_names: tuple[str, ...]) -> list[Check]:
+def _checks_for(metric_names: tuple[str, ...]) -> tuple[list[Check], dict[str, str]]:
+    """Also the full names of counters that were typed without their roll-up."""
     names = Names(metric_names)
-    return [check for rule in _RULES if (check := rule(names))]
+    bare = filter(_BARE_COUNTER.fullmatch, metric_names)
+    full_names = {name: name + (".pct" if name.endswith("hit_rate") else ".sum") for name in bare}
+    checks = [check for rule in _RULES if (check := rule(names))]
+    return checks, {name: full for name, full in full_names.items() if full not in names}

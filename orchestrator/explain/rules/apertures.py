@@ -68,6 +68,12 @@ def sysmem_not_in_l2(names: Names) -> Check | None:
     return check if pairs or bounds else None
 
 
+def lacks_nvlink(metrics: Metrics) -> bool:
+    """Whether ncu recorded that this GPU has no link."""
+    links = first(metrics, ("nvlink__count_physical", "nvlink__count_logical", "nvlink__enabled_mask"))
+    return links is not None and links.value == 0
+
+
 def peer_counters_zero(names: Names) -> Check | None:
     peer_names = names.matching(r"(sys)?lts__\w*(aperture_peer|_peer)\w*\.sum")
     nvlink_names = names.matching(NVLINK_BYTES)
@@ -92,7 +98,7 @@ def peer_counters_zero(names: Names) -> Check | None:
                 f"yet {nvlink.name} is {nvlink.value:,.0f}",
                 "Measure this traffic with the NVLink counters.",
             )
-        elif is_all_local(metrics):
+        elif is_all_local(metrics) or lacks_nvlink(metrics):
             return None
         elif nvlink:
             verdict, fix = f"and so is {nvlink.name}: neither family saw peer traffic", ""

@@ -31,7 +31,7 @@ _SAME_START = (
 def hits_plus_misses(names: Names) -> Check | None:
     triples = [
         (hit, sibling(hit, "miss"), sibling(hit, ""))
-        for hit in names.matching(r"\w+_lookup_hit(\.sum)?")
+        for hit in names.matching(r"\w+_lookup_hit\.sum")
         if sibling(hit, "miss") in names and sibling(hit, "") in names
     ]
 
