@@ -81,11 +81,15 @@ def test_a_remark_after_a_value(explained, output, remark):
 @pytest.mark.parametrize(
     "pasted",
     [
-        f"| Metric Name | Metric Unit | Metric Value |\n|:--|---|--:|\n| `{READ}` | Mbyte | **2.50** |\n|{RATE}|%|40.25|",
+        f"| Metric Name | Unit | Metric Value |\n|:--|---|--:|\n| `{READ}` | Mbyte | **2.50** |\n|{RATE}|%|40.25|",
         f"| Counter | Value |\n| --- | --- |\n| {READ} | 2.50 MB |\n| {RATE} | 40.25% |",
         f"| Metric | Value | Unit |\n|---|---|---|\n| {READ} | 2.50 | Mbyte |\n| {RATE} | 40.25 | % |",
         f"- `{READ}`: 2,500,000\n- **{RATE}** = 40.25 %",
         f"1. {READ} (Mbyte): 2.50\n2. {RATE} [%] -> 40.25",
+        f"\u2502 {READ} \u2502 2.50 MB \u2502\n{RATE} (L2 hits) = 40.25 \u2190 ?",
+        f"<tr><td>{READ}</td><td>Mbyte</td><td>2.50</td></tr><tr><td>{RATE}</td><td>40.25</td></tr>",
+        " ".join(page(*ROWS).split()),
+        f"{READ} 2500000\n{RATE} 40.25\n1. {READ} (2,500,000) is low. Is {RATE} 2 times that?",
         f"{READ},Mbyte,2.50\n{RATE},%,40.25",
         f'{{"{READ}": 2500000, "{RATE}": 40.25}}',
         f"On 2 GPUs I see that {READ} is 2.5 MB, and {RATE} is only 40.25%. Why?",
@@ -152,6 +156,11 @@ def test_a_value_that_is_no_number_is_reported(explained, layout, value):
     assert result.missing == []
 
 
+def test_a_label_with_no_number_is_reported(explained):
+    result = explained("L2 Hit Rate % 4O.5\nMem Busy % lots\nL1/TEX Hit Rate % 2")
+    assert [error.message for error in result.errors] == ["L2 Hit Rate 4O.5", "Mem Busy lots"]
+
+
 def test_an_unread_value_is_no_clean_bill(shown):
     out = shown(f"{TOTAL} 1,2000,000\n{HITS} 9,000,000\n")
     assert f"{TOTAL} 1,2000,000" in out
@@ -178,6 +187,11 @@ def test_names_alone_are_spelt_out_with_why_they_read_zero(explained, shown):
     assert (peer["name"], atomics["name"]) == ("lts__t_sectors_aperture_peer", "lts__t_requests_op_atom")
     assert "op_red" in atomics["why_zero"][0]
     assert "Why it can read zero: NVIDIA's forum" in shown(question)
+
+
+def test_a_sentence_after_a_markdown_table_is_no_row(explained):
+    rows = f"| Metric Name | Metric Value |\n|-|-|\n| {TOTAL} | 8 |\n| {HITS} | 2 |\nI ran: ncu app | tee log\n"
+    assert values(explained(rows)) == [{TOTAL: 8, HITS: 2}]
 
 
 @pytest.mark.parametrize("collapse", [False, True])

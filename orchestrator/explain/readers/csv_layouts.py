@@ -17,6 +17,7 @@ _IDENTITY_TITLES = {
     *("kernel time", "api call id", "original demangled name", "cuprogram", "cufunction", "correlation_id"),
     *("invocations", "section name"),
 }
+_ONCE_A_LAUNCH = re.compile("__|Hit Rate")
 _BATCH_ROWS = 256
 _TITLE_WITH_UNIT = re.compile(r"(.*) \[([^\[\]]*)\]")
 # Domain:Name:PayloadType:Payload:ColourType:..., where the name may itself hold colons.
@@ -93,7 +94,7 @@ class LongTable(CsvLayout):
             return self._builder.nvprof_kernel(device, name, invocations, metric)
         identity = self._identity_of(cells)
         kernel = self._kernels.get(identity)
-        if kernel is None or (self._header.id is None and "__" in metric and metric in kernel.metrics):
+        if kernel is None or (self._header.id is None and metric in kernel.metrics and _ONCE_A_LAUNCH.search(metric)):
             kernel = self._header.start_kernel(self._builder, cells, _cell(cells, self._invocations))
             self._kernels[identity] = kernel
         return kernel

@@ -50,7 +50,7 @@ class _Splitter:
     def split(self, line: str) -> tuple[list[str], bool]:
         """The cells, and whether every quote closed."""
         if self._delimiter == "|":  # Markdown, where cells are padded and may be code or bold.
-            return [cell.strip(' `*"') for cell in line.strip().removeprefix("|").split("|")], True
+            return [cell.strip(' `*"') for cell in line.strip().removeprefix("|").removesuffix("|").split("|")], True
         self._waiting.append(line)
         try:
             return next(self._reader), True
@@ -63,11 +63,15 @@ class _Feed:
         self.table, self._split, self._titles = table, splitter.split, titles
         self._needs_quotes = header.startswith('"') and isinstance(table, LongTable)
         self._is_spaced = bool(_SENTENCE.match(header))
+        self._border = "|" if header.lstrip().startswith("|") else ""
         self._previous: list[str] = []
         self._in_description = False  # A rule's, which may run over several lines.
 
     def may_hold(self, line: str) -> bool:
-        return self._in_description or not (_NO_ROW.match(line) or (_SENTENCE.match(line) and not self._is_spaced))
+        if self._in_description:
+            return True
+        is_sentence = _SENTENCE.match(line) and not self._is_spaced
+        return line.lstrip().startswith(self._border) and not (is_sentence or _NO_ROW.match(line))
 
     def add(self, line: str, number: int) -> bool:
         """Whether the line is the table's."""

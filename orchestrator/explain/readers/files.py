@@ -46,7 +46,9 @@ def decode(data: bytes) -> str:
     for signature, kind in _OTHER_KINDS.items():
         if data.startswith(signature):
             raise InputError(f"this is {kind}.")
-    match = from_bytes(data, cp_isolation=_ENCODINGS, threshold=0.5).best()
+    matches = from_bytes(data, cp_isolation=_ENCODINGS, threshold=0.5)
+    # By score alone, a short paste with an arrow in it ranks as cp1252.
+    match = min(matches, key=lambda each: "utf_8" not in each.could_be_from_charset, default=None)
     if match is None:
         raise InputError("this is a binary file of an unknown kind, or damaged text.")
     text = str(match).replace("\ufeff", "").replace("\xa0", " ")  # Web pages paste no-break spaces.

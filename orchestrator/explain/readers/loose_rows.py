@@ -23,6 +23,10 @@ _LINKING_WORDS = {
     *("came", "comes", "back", "out", "only", "just", "about", "around", "always", "still", "now", "value"),
 }
 _SENTENCE = re.compile(r"(?<![\w/.-])[A-Za-z']+,? +[`*\"']*$|[A-Za-z]+ [A-Za-z]+")
+_TWO_WORDS = re.compile(r"[A-Za-z] [A-Za-z]+ [A-Za-z`*]|[a-z] [a-z]+ $")
+_DESCRIPTION = re.compile(r" +\((?!n/a)[A-Za-z][^()]*\)")
+_NVPROF_DESCRIPTION = re.compile(r"\s+[A-Z][^%]{0,80}?(?=\s\d\S*$)")
+_UNIT_AND_ONE_WORD = re.compile(r"\s+([%a-zA-Z/]+\s+)?(\S+)")
 _SENTENCE_END = re.compile(r"[.?!;]\s")
 _NUMBER_WORD = re.compile(r"(?<![\w.])[-+]?\.?\d")
 _INSTANCES = re.compile(r"\s+(?:([%a-zA-Z/]+)\s+)?(\(\d[^;:]*[;:]\s*[-+]?\d.*)")
@@ -49,16 +53,21 @@ def named_rows(text: str) -> Iterator[LooseRow]:
     in_formula = False  # In `hits + misses = 1500`, the number is neither's.
     for (match, name), end in zip(found, ends, strict=False):
         after = text[match.end() : end]
+        if described := _DESCRIPTION.match(after) or (name in NVPROF_NAMES and _NVPROF_DESCRIPTION.match(after)):
+            after = after if parse_unit(described[0].strip(" ()")).is_known else after[described.end() :]
         row = None if in_formula else _row(name, after, in_sentence=in_sentence)
         if match["label"]:
             if row and (row.unit == "%" or not (row.unit or row.in_sentence)):
                 yield row
+            elif not in_sentence and (damaged := _damaged_label_row(name, after)):
+                yield damaged
         elif row:
             yield row if name == match[0] or row.values[0][0].isdecimal() else row._replace(name=match[0])
         elif len(found) == 1 and not in_sentence and _is_damaged_row(after):
             yield LooseRow(name, "", (after.strip(),))
         else:
             yield LooseRow(name)
+        in_sentence |= bool(_TWO_WORDS.search(after))
         in_formula = row is None and not _SENTENCE_END.search(after)
 
 
@@ -70,8 +79,15 @@ def labelled_row(text: str) -> LooseRow | None:
     name, _, last = label[1].rpartition(" ")
     if not name or not parse_unit(last).is_known or last in ("SM", "Warp", "Block", "Thread", "Cluster", "Issue"):
         name = label[1]
-    row = _row(name, text[label.start(1) + len(name) :], in_sentence=False)
+    after = text[label.start(1) + len(name) :]
+    row = _row(name, after, in_sentence=False) or _damaged_label_row(name, after)
     return row if row and not row.in_sentence and (not row.unit or parse_unit(row.unit).is_known) else None
+
+
+def _damaged_label_row(label: str, after: str) -> LooseRow | None:
+    row = _UNIT_AND_ONE_WORD.fullmatch(after)
+    unit = (row[1] or "").strip() if row else ""
+    return LooseRow(label, unit, (row[2],)) if row and parse_unit(unit).is_known else None
 
 
 def _metric_name(match: re.Match[str]) -> str | None:
@@ -79,7 +95,9 @@ def _metric_name(match: re.Match[str]) -> str | None:
     if match["label"]:
         return _LABEL_SPELLING.get(name.lower())
     if "__" in name:
-        return name if _ROLLUP.search(name) or decode_metric_name(name) else None
+        starts_row = match.start() == 0 and _UNIT_AND_ONE_WORD.fullmatch(match.string, match.end())
+        is_known = _ROLLUP.search(name) or decode_metric_name(name)
+        return name if is_known or (starts_row and starts_row[2][0].isdecimal()) else None
     if name in NVPROF_NAMES:
         return name
     return nearest_metric_name(name) if _ROLLUP.search(name) else None
@@ -88,6 +106,7 @@ def _metric_name(match: re.Match[str]) -> str | None:
 def _row(name: str, after: str, *, in_sentence: bool) -> LooseRow | None:
     if instances := _INSTANCES.match(after):
         return LooseRow(name, instances[1] or "", (instances[2],))
+    in_sentence |= bool(re.match(r" \(\d", after))
     unit, rest = "", _without_punctuation(after)
     while (stated := leading_value(rest)) is None:
         word = _WORD.match(rest)

@@ -11,13 +11,14 @@ _LINE_START = re.compile(
     r"(?<=[ :>])(?P<metric>[a-z][a-z0-9]*__\w)"
 )
 # Stricter, since a table's cells may stand there too, or the name's own prefix.
-_BEFORE_METRIC = re.compile(r'[^"\t|;]*[]:>)|](?<!group:)(?<!breakdown:)(?<!pmsampling:)')
+_BEFORE_METRIC = re.compile(r'(?!\|)[^"\t|;]*[]:>)|](?<!group:)(?<!breakdown:)(?<!pmsampling:)')
 _LONGEST_MARGIN = 160
 _LINES_SEARCHED = 2000  # At each end of the file.
 _MOST_SHAPES = 64
 _CLOCK = re.compile(r"\d+:\d\d(?::\d\d)?(?:[.,]\d+)?|\d+\.\d{3,}")
 _FENCE = re.compile(r"```(?:[a-z+]*(?=\r?\n))?|</?(?:pre|code)>|\[/?code]")
 _MARKUP = {"\u201c": '"', "\u201d": '"', "\\_": "_", "&quot;": '"', "&nbsp;": " ", "&gt;": ">", "&lt;": "<"}
+_MARKUP |= {"\u2502": "|", "\u2503": "|", "\u2212": "-", "<td>": "|", "</td>": "", "</tr>": "|\n", "<br>": "\n"}
 
 
 def bare_lines(text: str) -> list[str]:

@@ -149,11 +149,12 @@ def diagnose(text: str) -> list[Problem]:
 
 def unfinished_kernels(log: str, errors: list[Problem], *, has_results: bool) -> list[Problem]:
     """The kernels that a log starts and never ends, unless an error says why."""
-    if has_results or any(error.kind not in ("application-failed", "no-kernels") for error in errors):
+    if any(error.kind not in ("application-failed", "no-kernels") for error in errors):
         return []
     pieces = _PROFILING.split(log)
     started = list(zip(pieces[1::2], pieces[2::2], strict=True))
-    if "Application replay pass" in log:  # It marks no kernel's end.
+    # Application replay marks no kernel's end, and processes that ended well may have mixed their lines.
+    if has_results or "Application replay pass" in log:
         started = started[-1:]
     unfinished = dict.fromkeys(said for said, after in started if not _PROFILED.search(after))
     return [problem_of("may-hang", said) for said in unfinished]

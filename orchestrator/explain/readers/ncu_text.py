@@ -21,7 +21,8 @@ _NVTX_RANGE = re.compile(r"<\d+,(.*)>")
 _ADVICE = re.compile(r"(?:OPT|INF|WRN|ERR) |Metric Name +Value +Guidance")
 _SUMMARY_TITLES = re.compile(r"\bMin(?:imum)?\W+Max(?:imum)?\W+(?:Average|Avg)\b", re.IGNORECASE)
 _CSV_ROW = re.compile(r'"\d+"[,;]"')
-_NAME_PART = re.compile(r"[\w.%/]*")
+_NAME_PART = re.compile(r"(?![A-Z][a-z]|\.\.)[\w.%/]*")
+_LOG_LINE = re.compile(r"==\w+==|={8} (?:Error|Warning)|=+$")
 
 
 def read_ncu_text(lines: Iterable[str], builder: ProfileBuilder) -> None:
@@ -57,11 +58,13 @@ class _Page:
         elif launch := _LAUNCH.search(text):
             self._launches.start(_AFTER_NAME.split(text, maxsplit=1)[0], launch[1] or launch[2] or "")
             self._starts, self._labels_allowed, self._is_summary = [], False, bool(launch[1] or launch[2])
+            self._read_run_on(text[launch.end() :])
         elif text.startswith(("Section:", "Metric Name")):
             self._launches.enter_section(text if text.startswith("Section:") else "")
             self._starts, self._labels_allowed = [], True
             self._is_summary |= bool(_SUMMARY_TITLES.search(text))
-        elif text.startswith("=="):
+            self._read_run_on(text)
+        elif _LOG_LINE.match(text):
             self._launches.end()
             self._starts, self._labels_allowed = [], False
         elif (kernel := self._launches.current) and not kernel.metrics and (nvtx := _NVTX_RANGE.fullmatch(text)):
@@ -114,6 +117,8 @@ class _Page:
             return True
         if not cells[0] or "  " in cells[0] or " " in cells[1] or cells[1][:1].isdecimal():
             return False
+        if "__" in cells[-1] and cells[-1][0].isdecimal():  # A remark that names another metric.
+            return False
         if not NCU_NAME.fullmatch(cells[0]):
             is_marked_up = (
                 "__" in cells[0] and not cells[0].endswith(")") and not cells[0].replace(".", "_").isidentifier()
@@ -148,6 +153,12 @@ class _Page:
                 rows = [label]
         for row in rows:
             self._add_loose(row, text)
+
+    def _read_run_on(self, text: str) -> None:
+        """The rows in a heading's line, where a paste has lost its line breaks."""
+        if "__" in text or "Hit Rate" in text:
+            for row in named_rows(text):
+                self._add_loose(row._replace(in_sentence=False), text)
 
     def _add_loose(self, row: LooseRow, text: str) -> None:
         if not row.values:

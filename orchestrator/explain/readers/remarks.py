@@ -14,7 +14,8 @@ _UNIT = re.compile(r" *([%a-zA-Zµμ/]{1,24})(?!\w)")
 _REMARK_START = re.compile(r"""$|[\s?!#<\u2190()\]{}*`"'|\\]|//|[.,;:](?!\d)""")
 # The number goes on, or there are several: `4.2 million`, `900 -> 500`, `32 * 8`.
 _MORE_NUMBER = re.compile(
-    r"\s*(?:(?:[kKMG]|(?i:thousand|[mb]illion|mio))\b|(?:[-+*/x\u00d7,;|\u2013\u2192]|[-=]+>|vs\.?|to|or|and)?\s*\d)"
+    r"\s*(?:(?:[kKMGx]|(?i:thousand|[mb]illion|mio|times|(?:kilo|mega|giga|milli|micro|nano)\w*))\b|"
+    r"(?:[-+*/x\u00d7,;|\u2013\u2192]|[-=]+>|vs\.?|to|or|and)?\s*\d)"
 )
 
 
