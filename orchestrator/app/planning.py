@@ -18,7 +18,7 @@ from orchestrator.model.sweep import ClusterSettings, Grid, Sweep
 from orchestrator.model.work import Point
 from orchestrator.planning.grid import count_points, refuse_past_limit
 from orchestrator.planning.placement import GpuStates
-from orchestrator.planning.planner import Plan, make_plan
+from orchestrator.planning.planner import Plan, make_plan, refuse_too_many
 from orchestrator.store.secrets import public_address, with_login_escaped
 from orchestrator.tracking.client import resolve_uri
 from orchestrator.worker.recording import Recording
@@ -97,14 +97,16 @@ def refuse_if_narrower(plan: Plan, sweep: Sweep, stored: StoredSweep, nodes: Seq
 def preview(sweep: Sweep) -> tuple[list[Node], Plan]:
     kind = resolve_kind(sweep.cluster)
     if kind == "declared":
-        nodes = declared_nodes(sweep.cluster)
+        like = declared_node(sweep.cluster)
+        refuse_too_many(sweep, [len(like.gpus)] * sweep.cluster.nodes, like.gpus[0].l2_bytes)
+        nodes = [_numbered(like, number) for number in range(sweep.cluster.nodes)]
     else:
         with open_cluster(sweep, kind, will_run=False) as cluster:
             nodes = cluster.require_nodes()
     return nodes, plan_on(sweep, nodes)
 
 
-def declared_nodes(cluster: ClusterSettings) -> list[Node]:
+def declared_node(cluster: ClusterSettings) -> Node:
     from orchestrator.cluster.topology_matrix import read_topology
 
     if not cluster.topology or not cluster.gpu:
@@ -129,14 +131,13 @@ def declared_nodes(cluster: ClusterSettings) -> list[Node]:
         for (a, b), kind in matrix.links.items()
     )
     numa_nodes = tuple(sorted({node for node in matrix.numa.values() if node is not None}))
-    nodes = []
-    for number in range(cluster.nodes):
-        gpus = tuple(
-            like.model_copy(update={"index": index, "uuid": f"declared-{number}-{index}", "numa_node": numa})
-            for index, numa in matrix.numa.items()
-        )
-        nodes.append(Node(name=f"node{number}", gpus=gpus, links=links, numa_nodes=numa_nodes, source="declared"))
-    return nodes
+    gpus = tuple(like.model_copy(update={"index": index, "numa_node": numa}) for index, numa in matrix.numa.items())
+    return Node(name="node", gpus=gpus, links=links, numa_nodes=numa_nodes, source="declared")
+
+
+def _numbered(like: Node, number: int) -> Node:
+    gpus = tuple(gpu.model_copy(update={"uuid": f"declared-{number}-{gpu.index}"}) for gpu in like.gpus)
+    return like.model_copy(update={"name": f"node{number}", "gpus": gpus})
 
 
 def _check_workloads(sweep: Sweep, plan: Plan) -> None:

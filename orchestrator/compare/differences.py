@@ -1,12 +1,14 @@
 """How the curves of one setting differ between two sweeps."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
+from operator import itemgetter
 from typing import Literal
 
 from orchestrator.analysis.selection import grouped, place_of, where
 from orchestrator.analysis.wording import label_of
-from orchestrator.compare.matching import Setting
+from orchestrator.compare.matching import Setting, site_of
 from orchestrator.compare.series import Series, series_of
 from orchestrator.compare.shifts import shifts_between
 from orchestrator.model.hardware import site_label
@@ -15,6 +17,7 @@ from orchestrator.model.rows import Row, check_lines
 
 Kind = Literal["failed", "check", "slower", "skipped", "missing", "faster", "fixed"]
 Footprint = int | None
+_BySite = dict[Hashable, set[Footprint]]
 
 
 @dataclass(frozen=True)
@@ -43,14 +46,8 @@ class _Side:
         self.rows, ok = rows, where(rows, status="ok")
         self.series = series_of(ok)
         self.is_from_ncu = any(row["timed"] == "ncu" for row in ok)
-        self.at = {size: _deciding(alike) for size, alike in grouped(rows, _footprint).items()}
+        self.at = {size: _deciding(alike) for size, alike in grouped(rows, itemgetter("footprint")).items()}
         self.checks = {(row["footprint"], rule): words for row in ok for rule, words in check_lines(row)}
-        self.reached: set[Footprint] = set()
-        self.compared: set[Footprint] = set()
-
-    def points_at(self, sizes: set[Footprint]) -> set[int]:
-        """A program's point has a row for all its launches, whose kernel is None."""
-        return {id(row) for row in self.rows if row["footprint"] in sizes and row["kernel"] is None}
 
 
 @dataclass
@@ -66,47 +63,45 @@ class Differences:
     new_points: int = 0
 
     def add(self, setting: Setting) -> None:
-        pools: dict[int, _Side] = {}
-        for match in setting.matches:
-            after, names = _Side(match.after), _names(self.candidate, match.after[0])
-            if id(match.before) not in pools:
-                pools[id(match.before)] = _Side(match.before)
-            before = pools[id(match.before)]
-            shared = before.at.keys() & after.at.keys()
-            before.reached |= shared
-            self.found += _status_changes(before, after, *names)
-            self.found += _new_check_failures(before, after, *names)
-            sizes = {size for size in shared if after.at[size]["status"] == "failed"}
-            old, new = before.series, after.series
-            # ncu's duration of a program's kernels is not comparable with any other time.
-            if old and new and old.metric == new.metric and before.is_from_ncu == after.is_from_ncu:
-                sizes |= {size or None for size in old.samples.keys() & new.samples.keys()}
-                self.found += _speed_changes(old, new, self.threshold_pct, *names)
-            sizes |= {size for size in shared if (before.at[size]["status"], after.at[size]["status"]) == _FIXED}
-            before.compared |= sizes
-            self.new_points += _run_among(after.rows, after.points_at(sizes))
-        self.old_points += _run_among(setting.before, set().union(*(p.points_at(p.compared) for p in pools.values())))
-        self._add_missing(setting.before, set().union(*(pool.points_at(pool.reached) for pool in pools.values())))
+        reached: _BySite = defaultdict(set)
+        compared: _BySite = defaultdict(set)
+        for matches in grouped(setting.matches, lambda match: id(match.before)).values():
+            before = _Side(matches[0].before)
+            in_both, judged = set[Footprint](), set[Footprint]()
+            for match in matches:
+                after = _Side(match.after)
+                in_both |= before.at.keys() & after.at.keys()
+                judged |= self._add_curve(before, after)
+            for site in set(map(site_of, before.rows)):
+                reached[site] |= in_both
+                compared[site] |= judged
+        for site, rows in grouped(setting.before, site_of).items():
+            self.old_points += _points_run(rows, compared[site])
+            self._add_missing([row for row in rows if row["footprint"] not in reached[site]])
 
-    def _add_missing(self, rows: Sequence[Row], reached: set[int]) -> None:
-        left = (row for row in where(rows, status="ok", kernel=None) if id(row) not in reached)
-        by_site = grouped(filter(self.is_required, left), _site)
-        for alike in by_site.values():
-            sizes = _in_order({row["footprint"] for row in alike})
-            names = _names(self.baseline, alike[0])
+    def _add_curve(self, before: _Side, after: _Side) -> set[Footprint]:
+        """Returns the footprints at which there was something to judge."""
+        names, shared = _names(self.candidate, after.rows[0]), before.at.keys() & after.at.keys()
+        self.found += _status_changes(before, after, *names)
+        self.found += _new_check_failures(before, after, *names)
+        judged = {size for size in shared if "failed" in (before.at[size]["status"], after.at[size]["status"])}
+        old, new = before.series, after.series
+        # ncu's duration of a program's kernels is not comparable with any other time.
+        if old and new and old.metric == new.metric and before.is_from_ncu == after.is_from_ncu:
+            judged |= {size or None for size in old.samples.keys() & new.samples.keys()}
+            self.found += _speed_changes(old, new, self.threshold_pct, *names)
+        self.new_points += _points_run(after.rows, judged)
+        return judged
+
+    def _add_missing(self, unreached: Sequence[Row]) -> None:
+        if rows := list(filter(self.is_required, where(unreached, status="ok", kernel=None))):
+            sizes, names = _in_order({row["footprint"] for row in rows}), _names(self.baseline, rows[0])
             self.found.append(Difference("missing", *names, sizes, reason="The candidate did not measure it."))
 
 
-_FIXED = ("failed", "ok")
-
-
-def _run_among(rows: Sequence[Row], chosen: set[int]) -> int:
-    return sum(id(row) in chosen and row["status"] != "skipped" for row in rows)
-
-
-def _footprint(row: Row) -> Footprint:
-    size: Footprint = row["footprint"]
-    return size
+def _points_run(rows: Sequence[Row], sizes: set[Footprint]) -> int:
+    """A program's point has one row for all its launches, whose kernel is None."""
+    return sum(row["footprint"] in sizes and row["kernel"] is None and row["status"] != "skipped" for row in rows)
 
 
 def _in_order(sizes: set[Footprint]) -> tuple[Footprint, ...]:
@@ -136,7 +131,7 @@ def _status_changes(before: _Side, after: _Side, curve: str, site: str) -> Itera
         statuses = before.at[size]["status"] if size in before.at else None, after.at[size]["status"]
         if statuses[1] == "failed":
             return "failed"
-        return "fixed" if statuses == _FIXED else "skipped" if statuses == ("ok", "skipped") else None
+        return "fixed" if statuses == ("failed", "ok") else "skipped" if statuses == ("ok", "skipped") else None
 
     for kind, sizes in grouped(_in_order(set(after.at)), kind_at).items():
         if kind:

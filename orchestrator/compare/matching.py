@@ -30,7 +30,7 @@ def match_settings(baseline: Record, candidate: Record) -> Iterator[Setting]:
         earlier, matches = old_settings.get(setting, []), []
         at_place = grouped(earlier, lambda row: (row["gpu_model"], place_of(row)))
         on_hardware = grouped(earlier, lambda row: (row["gpu_model"], row["link"]))
-        for (model, link, place), curve in grouped(new_settings.get(setting, []), _site).items():
+        for (model, link, place), curve in grouped(new_settings.get(setting, []), site_of).items():
             # The same GPUs come first even if their link changed, since a link that lost lanes is a regression.
             same = at_place.get((model, place)) if place else None
             alike = same or on_hardware.get((model, link))
@@ -48,7 +48,7 @@ def _placed_rows(record: Record) -> list[Row]:
     return with_programs_summed(row for row in rows_in(record) if row["gpu_model"])
 
 
-def _site(row: Row) -> tuple[str, str | None, Place | None]:
+def site_of(row: Row) -> tuple[str, str | None, Place | None]:
     return row["gpu_model"], row["link"], place_of(row)
 
 

@@ -50,7 +50,9 @@ def read_record(folder: SweepFolder, refresh: bool = False, only: Collection[str
             about = json.loads(stored.schema_arrow.metadata[_KEY])
             if (about["version"], about["journal_bytes"]) == (__version__, folder.journal.stat().st_size):
                 start = Start.model_validate(about["start"])
-                columns = (stored.read([name]) for name in _kept(stored.schema_arrow.names, start, only))
+                # Each column would carry a copy of the metadata, which is 10 MB for a large cluster.
+                names = _kept(stored.schema_arrow.names, start, only)
+                columns = (stored.read([name], use_threads=False).replace_schema_metadata() for name in names)
                 return _record(start, about["remaining"], about["damaged_at"], columns)
     except (OSError, ValueError, KeyError, TypeError):
         pass

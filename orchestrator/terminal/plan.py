@@ -57,7 +57,8 @@ def print_plan(sweep: Sweep, nodes: Sequence[Node], plan: Plan) -> None:
     if nodes[0].source == "declared":
         gpu = nodes[0].gpus[0]
         sizes = f"{format_size(gpu.l2_bytes)} of L2 and {format_size(gpu.memory_bytes)} of memory"
-        console.print(f"Assumes {sizes} (cluster.gpu), and peer access on every link.")
+        access = ", and peer access on every link" * all(link.peer_access for link in nodes[0].links)
+        console.print(f"Assumes {sizes} (cluster.gpu){access}.")
     table = Table("curve", "points", "footprints", "where", box=box.SIMPLE_HEAD, pad_edge=False)
     for span, site in list(_placed(plan))[:_MOST_LINES]:
         ends = dict.fromkeys(format_size(size) for size in (span.footprints[0], span.footprints[-1]) if size)

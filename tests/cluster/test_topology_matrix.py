@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from orchestrator.app.planning import declared_nodes
+from orchestrator.app.planning import declared_node
 from orchestrator.cluster.topology_matrix import Matrix, read_topology
 from orchestrator.model.errors import InputError
 
@@ -96,5 +96,5 @@ def test_peer_access_comes_from_the_p2p_matrix(read, text, refused):
 def test_a_declared_cluster_has_no_peer_access_where_it_is_refused(tmp_path):
     (tmp_path / "topo.txt").write_text(MATRIX + p2p("CNS"))
     gpu = {"l2": "50MiB", "memory": "80GiB", "sms": 132, "compute_capability": 90}
-    (node,) = declared_nodes(SimpleNamespace(topology=tmp_path / "topo.txt", nodes=1, gpu=SimpleNamespace(**gpu)))
+    node = declared_node(SimpleNamespace(topology=tmp_path / "topo.txt", gpu=SimpleNamespace(**gpu)))
     assert {(link.accessor, link.owner) for link in node.links if not link.peer_access} == {(0, 2), (2, 0)}

@@ -11,9 +11,10 @@ from hypothesis import strategies as st
 from standin import make_node
 
 from orchestrator.config.compose import compose_sweep
+from orchestrator.model.errors import InputError
 from orchestrator.model.hardware import Link
 from orchestrator.planning.placement import GpuStates
-from orchestrator.planning.planner import make_plan
+from orchestrator.planning.planner import make_plan, refuse_too_many
 from orchestrator.planning.refine import footprints_around_steps
 from orchestrator.planning.scheduler import Scheduler
 
@@ -224,3 +225,10 @@ def test_a_declared_cluster_is_planned_from_a_pasted_matrix(tmp_path):
     assert all("peer memory" in row["reason"] for row in plan["skipped"])
     assert "12 points to run" in cachesweep("plan", *cluster, *ONE_CURVE, "grid.footprint=1MiB", cwd=tmp_path).stdout
     assert "cachesweep plan" in cachesweep("run", *cluster, cwd=tmp_path, status=2).stderr
+
+
+def test_too_many_points_for_a_cluster_are_counted_without_laying_it_out():
+    grid = ["grid.workload=read", "grid.load=cg", "grid.topology=all_pairs", "grid.footprint=[1MiB,2MiB]"]
+    with pytest.raises(InputError, match="1,120,000 points or more"):
+        refuse_too_many(compose_sweep(grid, None)[0], [8] * 10_000, 50 << 20)
+    refuse_too_many(compose_sweep([*grid, "grid.exclude=[{footprint:2MiB}]"], None)[0], [8] * 10_000, 50 << 20)
