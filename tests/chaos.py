@@ -92,7 +92,7 @@ class Chaos:
             frozen = cluster.processes(name)
             cluster.signal(frozen, signal.SIGSTOP)
             return repairs.callback(cluster.signal, frozen, signal.SIGCONT)
-        word = {"worker": "-m standin", "agent": "ray::Agent", "uploader": "store.uploader"}[fault]
+        word = {"worker": "-m standin", "agent": "ray::Agent", "uploader": "tracking.uploader"}[fault]
         victims = marked_processes(cluster.mark, word) if fault == "uploader" else self._on_nodes(word)
         cluster.signal(dice.sample(victims, min(1, len(victims))), signal.SIGKILL)
         return victims

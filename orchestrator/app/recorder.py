@@ -68,7 +68,7 @@ class Recorder:
 
     def end(self, remaining: int) -> "Future[tuple[Record, Review]]":
         """Writes the last line. The results and the report follow in the background."""
-        self._append(End(at_ms=now_ms(), remaining=remaining))
+        self._append(End(at_ms=now_ms(), remaining=remaining, damaged_lines=len(self.history.damaged_at)))
         return self._background.submit(self._review)
 
     def close(self) -> None:

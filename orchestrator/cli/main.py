@@ -35,6 +35,13 @@ exit status: 0 done, 1 some point failed or a regression, 2 bad usage or input""
 INTERRUPTED = 130
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        from orchestrator.store.secrets import redacted
+
+        super().error(redacted(message))
+
+
 def _overview() -> str:
     commands = "\n".join(f"  {name:<9}{text}" for name, text in _COMMANDS.items())
     summary = "Sweeps GPU memory experiments over a cluster and says what the numbers mean."
@@ -54,7 +61,7 @@ def dispatch(argv: Sequence[str]) -> int:
         return 2
     try:
         command = import_module(f"orchestrator.cli.{name}")
-        parser = argparse.ArgumentParser(f"cachesweep {name}", description=f"{_COMMANDS[name]}.")
+        parser = _Parser(f"cachesweep {name}", description=f"{_COMMANDS[name]}.")
         command.add_arguments(parser)
         return int(command.main(parser.parse_intermixed_args(argv[1:])))
     except CachesweepError as error:

@@ -15,7 +15,7 @@ from orchestrator.model.hardware import site_label
 from orchestrator.model.journal import StoredSweep
 from orchestrator.model.rows import Row, check_lines
 
-Kind = Literal["failed", "check", "slower", "skipped", "missing", "faster", "fixed"]
+Kind = Literal["failed", "check", "slower", "skipped", "incomparable", "missing", "faster", "fixed"]
 Footprint = int | None
 _BySite = dict[Hashable, set[Footprint]]
 
@@ -90,6 +90,11 @@ class Differences:
         if old and new and old.metric == new.metric and before.is_from_ncu == after.is_from_ncu:
             judged |= {size or None for size in old.samples.keys() & new.samples.keys()}
             self.found += _speed_changes(old, new, self.threshold_pct, *names)
+        had_a_value = {size or None for size in old.samples} if old else set()
+        if unjudged := {size for size in (shared & had_a_value) - judged if after.at[size]["status"] == "ok"}:
+            found = _measure_of(after) if _measure_of(after) != _measure_of(before) else "none"
+            reason = f"The baseline has {_measure_of(before)}, and the candidate has {found}."
+            self.found.append(Difference("incomparable", *names, _in_order(unjudged), reason=reason))
         self.new_points += _points_run(after.rows, judged)
         return judged
 
@@ -97,6 +102,10 @@ class Differences:
         if rows := list(filter(self.is_required, where(unreached, status="ok", kernel=None))):
             sizes, names = _in_order({row["footprint"] for row in rows}), _names(self.baseline, rows[0])
             self.found.append(Difference("missing", *names, sizes, reason="The candidate did not measure it."))
+
+
+def _measure_of(side: _Side) -> str:
+    return f"{side.series.metric}{' from ncu' * side.is_from_ncu}" if side.series else "none"
 
 
 def _points_run(rows: Sequence[Row], sizes: set[Footprint]) -> int:

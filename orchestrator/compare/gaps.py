@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator
 from functools import cache
 
+import pandas as pd
+
 from orchestrator.analysis.selection import gpus_by_model
 from orchestrator.model.plurals import counted
 from orchestrator.model.record import Record
@@ -27,23 +29,28 @@ def gaps_in(candidate: Record, baseline: Record, allows_subset: bool) -> Iterato
     if candidate.remaining != 0:
         left = f", with {counted(candidate.remaining, 'point')} still to run" if candidate.remaining else ""
         yield f"The candidate is unfinished{left}. `cachesweep resume` finishes it."
-    topologies = set(baseline.results["topology"].unique())
     if allows_subset:
         return
-    if topologies - set(FLOATING_WORDS):
-        before, after = _gpus_used(baseline, named_only=True), _gpus_used(candidate, named_only=False)
-    elif "any" in topologies:
+    old, new = _places(baseline), _places(candidate)
+    named = old[~old["topology"].isin(FLOATING_WORDS)]
+    counts = [("GPU", _gpus_in(named), _gpus_in(new)), ("GPU pair", _pairs_in(named), _pairs_in(new))]
+    if (old["topology"] == "any").any():
         # Which GPUs share the work is chance, so count those that could have.
-        before, after = (sum(len(node.gpus) for node in record.nodes) for record in (baseline, candidate))
-    else:
-        return
-    if after < before:
-        yield f"The candidate has {counted(after, 'GPU')}, and the baseline has {before:,}."
+        counts.append(("GPU", baseline.most_gpus, candidate.most_gpus))
+    for noun, before, after in counts:
+        if after < before:
+            yield f"The candidate has {counted(after, noun)}, and the baseline has {before:,}."
+            return
 
 
-def _gpus_used(record: Record, named_only: bool) -> int:
+def _places(record: Record) -> pd.DataFrame:
     rows = record.results.loc[record.results["status"] != "skipped", ["topology", "node", "gpu", "peer_gpu"]]
-    rows = rows.drop_duplicates()
-    if named_only:
-        rows = rows[~rows["topology"].isin(FLOATING_WORDS)]
-    return len({tuple(each) for end in ("gpu", "peer_gpu") for each in rows[["node", end]].dropna().to_numpy()})
+    return rows.drop_duplicates()
+
+
+def _pairs_in(places: pd.DataFrame) -> int:
+    return len(places[["node", "gpu", "peer_gpu"]].dropna().drop_duplicates())
+
+
+def _gpus_in(places: pd.DataFrame) -> int:
+    return len({tuple(each) for end in ("gpu", "peer_gpu") for each in places[["node", end]].dropna().to_numpy()})

@@ -9,7 +9,14 @@ from hydra import compose, initialize_config_dir
 from omegaconf import DictConfig, ListConfig, OmegaConf
 
 from orchestrator import experiments
-from orchestrator.config.files import ConfigFiles, load_mapping, numbers_as_typed, reading, validated
+from orchestrator.config.files import (
+    ConfigFiles,
+    load_mapping,
+    numbers_as_typed,
+    reading,
+    refuse_secret_variables,
+    validated,
+)
 from orchestrator.config.grid import as_list, build_grid
 from orchestrator.config.overrides import GROUPS, Overrides, parse_overrides
 from orchestrator.config.workloads import axes_of, load_workload
@@ -114,11 +121,12 @@ def _compose(parsed: Overrides, files: ConfigFiles) -> tuple[dict[str, Any], Any
     for group in GROUPS:
         # `profiler: ncu` in an experiment chooses as `profiler=ncu` does, which wins over it.
         if group != "experiment" and isinstance(config.get(group), str):
-            config[group] = load_mapping(chosen.get(group) or files.find(group, group, config[group]))
+            config[group] = load_mapping(chosen.get(group) or files.find(group, group, config[group]), resolves=["uri"])
     for key, value in parsed.values.items():
         with reading(key):
             _refuse_key_inside_a_value(config, key)
             OmegaConf.update(config, key, value, merge=True, force_add=True)
+    refuse_secret_variables(OmegaConf.to_container(config), ["tracking.uri"])
     with reading("config"):
         resolved = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
     assert isinstance(resolved, dict)

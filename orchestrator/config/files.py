@@ -19,6 +19,10 @@ from orchestrator.paths import CONF
 
 Model = TypeVar("Model", bound=BaseModel)
 _IS_PLAIN = {"tag:yaml.org,2002:int": re.compile(r"0|-?[1-9]\d*"), "tag:yaml.org,2002:float": re.compile(r"[^:]*")}
+_SECRET_VARIABLE = re.compile(
+    r"\$\{\s*oc\.env\s*:\s*['\"]?((?:\w*_)?(?:\w*(?:TOKEN|SECRET|PASSWORD|APIKEY)|KEY|PASS|PASSWD|CREDENTIALS?)(?:_\w*)?)\b",
+    re.IGNORECASE,
+)
 
 
 class ConfigFiles:
@@ -80,16 +84,31 @@ def integer_literal(value: Scalar) -> Scalar:
     return value
 
 
-def load_mapping(path: Path, keeps_references: Collection[str] = ()) -> dict[str, Any]:
-    """Under the keys of `keeps_references`, `${oc.env:NAME}` is left as it is."""
+def load_mapping(path: Path, keeps_references: Collection[str] = (), resolves: Collection[str] = ()) -> dict[str, Any]:
+    """Under the keys of `keeps_references`, `${oc.env:NAME}` is left as it is. Those of `resolves` may hold a secret."""
     with reading(path), numbers_as_typed():
         loaded = OmegaConf.load(path)
-        if keeps_references and isinstance(raw := OmegaConf.to_container(loaded), dict):
+        refuse_secret_variables(raw := OmegaConf.to_container(loaded), [*keeps_references, *resolves])
+        if keeps_references and isinstance(raw, dict):
             loaded = OmegaConf.create({key: _escaped(v) if key in keeps_references else v for key, v in raw.items()})
         content = OmegaConf.to_container(loaded, resolve=True)
     if not isinstance(content, dict) or not content:
         raise InputError(f"{path}: expected lines of the form `key: value`.")
     return {str(key): value for key, value in content.items()}
+
+
+def refuse_secret_variables(unresolved: Any, allowed: Collection[str], key: str = "") -> None:
+    """Outside the `allowed` keys, a variable's value is stored with the sweep, often as a row's label."""
+    if key in allowed:
+        return
+    if isinstance(unresolved, dict):
+        for name, value in unresolved.items():
+            refuse_secret_variables(value, allowed, f"{key}.{name}".lstrip("."))
+    elif match := _SECRET_VARIABLE.search(str(unresolved)):
+        raise InputError(
+            f"{key}: the value of {match[1]} would be stored with the results. "
+            f"Write ${{oc.env:{match[1]}}} in a program's env or command, where only the name is kept."
+        )
 
 
 def _escaped(value: Any) -> Any:

@@ -54,7 +54,14 @@ def build_grid(
         if "footprint" in axes_of(workload) and "footprint" not in axes:
             raise InputError(f"grid.footprint: workload {name} needs it, as in grid.footprint=[64KiB..256MiB].")
     groups = _zip_groups(given.get("zip") or [], axes, inherited - set(axes))
-    return Grid(axes=axes, zip=groups, exclude=_exclusions(given.get("exclude") or [], everyone))
+    exclude = _exclusions(given.get("exclude") or [], everyone)
+    for place in {each for rule in exclude for each in rule.get("topology", ())} - {*axes.get("topology", ())}:
+        if (named := parse_topology(place)).gpu is not None or named.uuid:
+            raise InputError(
+                f"grid.exclude.topology: {place} is not a value of grid.topology, so the rule would match nothing. "
+                "List the GPUs that you want in grid.topology."
+            )
+    return Grid(axes=axes, zip=groups, exclude=exclude)
 
 
 def _axis(key: str, axis: str, values: Any, workloads: Mapping[str, Workload]) -> tuple[Scalar, ...]:

@@ -1,12 +1,13 @@
 """Sorts a command line's Hydra overrides into group choices, values and deletions."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override, Transformer
+from hydra.core.override_parser.types import Override, QuotedString, Transformer
 from hydra.errors import HydraException
 
 from orchestrator.model.errors import InputError
@@ -23,6 +24,8 @@ _TEXT_KEYS = (
     "cluster.topology",
     "profiler.ncu_path",
 )
+# Hydra would give a parameter that takes text 1000 for 1_000, and 5 for +5.
+_RESPELT_NUMBER = re.compile(r"(?<=[=,\[]) *(\+\d+|-?\d+(?:_\d+)+) *(?=[,\]]|$)")
 
 
 @dataclass
@@ -57,8 +60,11 @@ def _parse(text: str) -> tuple[str, Any]:
     key, equals, raw = text.partition("=")
     if key.lstrip("+") in _TEXT_KEYS and equals and raw != "null" and not raw.startswith(("'", '"')):
         return key.lstrip("+"), raw
+    is_plain_axis = key.lstrip("+").startswith("grid.") and not re.search(r"""['"(]""", raw)
     try:
-        (override,) = OverridesParser.create().parse_overrides([text])
+        (override,) = OverridesParser.create().parse_overrides(
+            [_RESPELT_NUMBER.sub(r"'\1'", text) if is_plain_axis else text]
+        )
     except (HydraException, RecursionError) as error:
         cause = str(error).splitlines()[0]
         example = "Write key=value or key=[a,b], and quote a value with unusual characters: \"key='a (b)'\""
@@ -79,4 +85,5 @@ def _swept_values(override: Override) -> list[Any]:
         bounds: Any = override.value()
         if not bounds.step or (bounds.stop - bounds.start) / bounds.step > MOST_POINTS:
             raise InputError(f"{key}: this range has more than the limit of {MOST_POINTS:,} points.")
-    return list(islice(override.sweep_iterator(Transformer.encode), MOST_POINTS + 1))
+    values = islice(override.sweep_iterator(Transformer.identity), MOST_POINTS + 1)
+    return [each.text if isinstance(each, QuotedString) else Transformer.encode(each) for each in values]

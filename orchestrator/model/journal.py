@@ -102,6 +102,7 @@ class Entry(_Line):
 class End(_Line):
     line: Literal["end"] = "end"
     remaining: int  # Points that were planned and have no outcome.
+    damaged_lines: int = 0  # Those that the count allows for.
 
 
 class Damage(NamedTuple):

@@ -21,3 +21,4 @@ class Record:
     remaining: int | None  # None where the sweep was cut off before it could count.
     results: "pd.DataFrame"  # results.parquet
     damaged_at: tuple[int, ...] = ()  # Where the journal has lines that cannot be read, in bytes.
+    most_gpus: int = 0  # At one time. `nodes` also has those of each resume.

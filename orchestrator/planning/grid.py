@@ -7,7 +7,7 @@ from math import prod
 
 from orchestrator.model.base import Scalar
 from orchestrator.model.errors import InputError
-from orchestrator.model.sizes import parse_sizes
+from orchestrator.model.sizes import on_grain, parse_sizes
 from orchestrator.model.sweep import MOST_POINTS, Grid, Sweep
 from orchestrator.model.topology import parse_topology
 
@@ -77,9 +77,14 @@ def exclusion(rules: Sequence[tuple[Scalar, ...] | None], l2_bytes: int) -> Call
     """Whether these rules take a footprint out. A range takes out everything between its ends."""
     ranges = (parse_sizes(sizes) for rule in rules for sizes in rule or ())
     ends = [sorted((each.start.resolve(l2_bytes), each.stop.resolve(l2_bytes))) for each in ranges]
-    single = {low for low, high in ends if low == high}
-    wide = [(low, high) for low, high in ends if low != high]
+    single = {size for low, high in ends if low == high for size in _as_planned(low)}
+    wide = [(min(_as_planned(low)), max(_as_planned(high))) for low, high in ends if low != high]
     return lambda size: size in single or any(low <= size <= high for low, high in wide)
+
+
+def _as_planned(size: int) -> set[int]:
+    """Inside a range, 10 MB becomes 9,999,872 bytes."""
+    return {size, on_grain(size)} if abs(on_grain(size) - size) <= size / 1000 else {size}
 
 
 def _factors(sweep: Sweep, name: str) -> list[list[Setting]]:

@@ -55,7 +55,7 @@ class History:
             if line.site and has_run and self.starts and any(each.topology in FLOATING_WORDS for each in line.curves):
                 for node in (node for node in self.starts[-1].nodes if node.name == line.site.node):
                     self.shared_drivers.setdefault(line.site.gpu.model, node.driver)
-        elif max(self.damaged_at, default=-1) < self.start_bytes[0]:  # Otherwise its count leaves out what was lost.
+        elif line.damaged_lines == len(self.damaged_at):  # Otherwise its count leaves out what was lost.
             self.remaining = line.remaining
 
     @property
@@ -88,6 +88,10 @@ class History:
     def gpu_counts(self) -> tuple[int, ...]:
         """Of the largest cluster that the sweep has seen."""
         return max((start.gpu_counts for start in self.starts), key=sum, default=())
+
+    def most_gpus(self) -> int:
+        """That the sweep had at one time."""
+        return max(sum(len(node.gpus) for node in start.nodes) for start in self.starts)
 
     def counts(self) -> Counter[Status]:
         return Counter(self.statuses.values())

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Collection, Iterable
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
@@ -26,8 +27,7 @@ def table_from_journal(folder: SweepFolder, start: Start) -> ResultsTable:
 
 
 def write_results(folder: SweepFolder, history: History, table: pa.Table) -> Record:
-    about: dict[str, object] = {"version": __version__, "journal_bytes": history.size, "remaining": history.remaining}
-    about["damaged_at"] = history.damaged_at
+    about = _about(history) | {"version": __version__, "journal_bytes": history.size}
     start = history.start.model_dump(mode="json")
     # This file is uploaded and passed around, and only the journal needs the users' sources.
     for workload in start["sweep"]["workloads"].values():
@@ -36,7 +36,7 @@ def write_results(folder: SweepFolder, history: History, table: pa.Table) -> Rec
     sink = pa.BufferOutputStream()
     pq.write_table(table.replace_schema_metadata({_KEY: metadata}), sink, compression="zstd")
     folder.write(folder.results, memoryview(sink.getvalue()))
-    return _record(history.start, history.remaining, history.damaged_at, [table])
+    return _record(history.start, about, [table])
 
 
 def read_record(folder: SweepFolder, refresh: bool = False, only: Collection[str] | None = None) -> Record:
@@ -53,7 +53,7 @@ def read_record(folder: SweepFolder, refresh: bool = False, only: Collection[str
                 # Each column would carry a copy of the metadata, which is 10 MB for a large cluster.
                 names = _kept(stored.schema_arrow.names, start, only)
                 columns = (stored.read([name], use_threads=False).replace_schema_metadata() for name in names)
-                return _record(start, about["remaining"], about["damaged_at"], columns)
+                return _record(start, about, columns)
     except (OSError, ValueError, KeyError, TypeError):
         pass
     history = History.of(folder)
@@ -61,7 +61,7 @@ def read_record(folder: SweepFolder, refresh: bool = False, only: Collection[str
     if refresh:
         return write_results(folder, history, table)
     kept = table.select(_kept(table.column_names, history.start, only))
-    return _record(history.start, history.remaining, history.damaged_at, [kept])
+    return _record(history.start, _about(history), [kept])
 
 
 def _kept(names: list[str], start: Start, only: Collection[str] | None) -> list[str]:
@@ -69,9 +69,16 @@ def _kept(names: list[str], start: Start, only: Collection[str] | None) -> list[
     return [name for name in names if only is None or name in only or name in parameters]
 
 
-def _record(start: Start, remaining: int | None, damaged_at: list[int], columns: Iterable[pa.Table]) -> Record:
+def _about(history: History) -> dict[str, Any]:
+    return {"remaining": history.remaining, "damaged_at": history.damaged_at, "most_gpus": history.most_gpus()}
+
+
+def _record(start: Start, about: dict[str, Any], columns: Iterable[pa.Table]) -> Record:
     """Columns that come one at a time are never all in memory twice."""
     # Nullable, so that a missing footprint or GPU does not turn its column into floats.
     nullable = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
     frame = pd.concat([part.to_pandas(types_mapper=nullable.get) for part in columns], axis="columns")
-    return Record(start.id, start.source, start.sweep, start.nodes, start.at_ms, remaining, frame, tuple(damaged_at))
+    damaged_at, most_gpus = tuple(about["damaged_at"]), about["most_gpus"]
+    return Record(
+        start.id, start.source, start.sweep, start.nodes, start.at_ms, about["remaining"], frame, damaged_at, most_gpus
+    )

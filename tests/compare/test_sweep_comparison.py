@@ -143,6 +143,21 @@ def test_fewer_gpus_fail_even_on_another_node():
     assert compare(on("a", 4), on("b", 5)).passes
 
 
+def test_fewer_pairs_or_sharing_gpus_fail():
+    def pairs(node, *ends):
+        place = {"topology": "all_pairs", "aperture": "peer", "link": "NV18", "node": node}
+        return record_of([each for a, b in ends for each in reads(gpu=a, peer_gpu=b, **place)])
+
+    assert "1 GPU pair," in compare(pairs("a", (0, 1), (1, 0)), pairs("b", (0, 1))).gaps[0]
+    two, one = (record_of(reads(topology="any"), most_gpus=gpus) for gpus in (2, 1))
+    assert (compare(two, one).passes, compare(one, two).passes) == (False, True)
+
+
+def test_a_point_that_lost_its_metric_cannot_pass():
+    untimed = [row("read", size, load="ca", time_ns=1e9) for size in (256 * MIB, 512 * MIB)]
+    assert kinds(reads() + reads(load="ca"), reads() + untimed) == [("incomparable", "synthetic GPU")]
+
+
 def test_a_check_fails_the_gate_only_where_the_baseline_passed_it():
     clean, odd = record_of(reads()), record_of(reads(failed_checks="sectors: 12% too many"))
     (found,) = compare(clean, odd).regressions

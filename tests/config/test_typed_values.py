@@ -40,6 +40,40 @@ def test_an_excluded_range_takes_out_everything_between_its_ends():
     assert len(kept) == 10
 
 
+def test_an_excluded_size_is_found_after_rounding():
+    grid = [*ONE_CURVE, "grid.footprint=1MB..100MB:3"]
+    assert [point.footprint for point in planned(*grid, "grid.exclude=[{footprint:10MB..100MB}]")[1]] == [10**6]
+    assert len(planned(*grid, "grid.exclude=[{footprint:10MB}]")[1]) == 2
+
+
+def test_a_gpu_cannot_be_excluded_from_each_in_silence():
+    with pytest.raises(InputError, match="would match nothing"):
+        planned("grid.topology=each", "grid.exclude=[{topology:gpu1}]")
+
+
+@pytest.mark.parametrize("form", ["{}", "[{}]"])
+def test_a_list_keeps_its_words_with_or_without_brackets(conf, form):
+    def given(axis, words):
+        points = planned("grid.workload=mine", f"grid.{axis}={form.format(words)}", config_dir=conf)[1]
+        return [point.curve.params[axis] for point in points]
+
+    assert given("label", "'1.10','x,y',z") == ["1.10", "x,y", "z"]
+    assert given("label", "1_000,+5,2024_01_02") == ["1_000", "+5", "2024_01_02"]
+    assert given("count", "1_000,+5") == [1000, 5]
+
+
+def test_a_secret_variable_cannot_become_a_label(conf, monkeypatch):
+    for name, value in {"HF_TOKEN": "hunter2", "KEYBOARD": "plain"}.items():
+        monkeypatch.setenv(name, value)
+    assert labels(planned("grid.workload=mine", "grid.label=${oc.env:KEYBOARD}", config_dir=conf)[1]) == ["plain"]
+    assert "hunter2" not in load_sweep(["tracking.uri=http://me:${oc.env:HF_TOKEN}@host"], None)[1]
+    with pytest.raises(InputError, match="HF_TOKEN would be stored"):
+        planned("grid.workload=mine", "grid.label=${oc.env:HF_TOKEN}", config_dir=conf)
+    (conf / "workload" / "mine.yaml").write_text(PROGRAM.replace("plain", '"${oc.env:HF_TOKEN}"'))
+    with pytest.raises(InputError, match=r"parameters\.label: the value of HF_TOKEN"):
+        planned("grid.workload=mine", config_dir=conf)
+
+
 def test_text_that_looks_like_a_number_stays_text(conf):
     typed = ["010", "0x10", "1:30"]
     assert labels(planned("grid.workload=mine", "grid.label=[010,0x10,1:30]", config_dir=conf)[1]) == typed

@@ -34,7 +34,7 @@ def test_a_slash_in_a_password_does_not_change_the_host():
     assert with_login_escaped("http://me@a.org:p/q@host/x") == "http://me%40a.org:p%2Fq@host/x"
 
 
-@pytest.mark.parametrize("uri", list(SECRET_ADDRESSES)[:4])
+@pytest.mark.parametrize("uri", [*list(SECRET_ADDRESSES)[:4], "postgresql+absent://me:a@b hunter2@127.0.0.1:9/db"])
 @pytest.mark.parametrize("from_the_environment", [False, True])
 def test_no_output_or_file_of_a_sweep_has_them(tmp_path, uri, from_the_environment):
     given = [] if from_the_environment else [f"tracking.uri='{uri}'"]
@@ -46,9 +46,17 @@ def test_no_output_or_file_of_a_sweep_has_them(tmp_path, uri, from_the_environme
     assert not [file for file in folder.parent.rglob("*") if file.is_file() and b"hunter2" in file.read_bytes()]
 
 
-def test_a_mistake_in_an_override_does_not_show_them(tmp_path):
-    done = cachesweep("run", "tracking.url=http://me:hunter2@127.0.0.1:9/?a=b", cwd=tmp_path, status=2)
-    assert "hunter2" not in done.stderr
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        "tracking.url=http://me:hunter2@127.0.0.1:9/?a=b",
+        "--tracking-uri=http://me:hunter2@127.0.0.1:9",
+        "tracking.uri=hunter2@127.0.0.1:9",
+        "tracking.uri=127.0.0.1:9?access_token=hunter2",
+    ],
+)
+def test_a_refusal_does_not_show_them(tmp_path, mistake):
+    assert "hunter2" not in cachesweep("run", mistake, cwd=tmp_path, status=2).stderr
 
 
 def test_the_python_api_keeps_them_off_the_command_line(tmp_path, monkeypatch):

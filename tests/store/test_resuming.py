@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from harness import ONE_CURVE, STAND_IN, assert_each_point_once, cachesweep, results_of, sweeps_in
+from harness import ONE_CURVE, STAND_IN, assert_each_point_once, cachesweep, results_of, runs_of, sweeps_in
 from standin import make_node
 
 import cachesweep as api
@@ -23,6 +23,20 @@ def test_a_damaged_line_costs_only_its_own_points(tmp_path):
     cachesweep("resume", folder, cwd=tmp_path)
     assert results_of(folder).point.nunique() == len(results_of(folder)) == 12
     assert json.loads((folder / "findings.json").read_text())["owed"] == 0
+
+
+@pytest.mark.parametrize("line", [1, 3], ids=["an entry", "the second start"])
+def test_damage_in_a_sweep_that_was_resumed_before(tmp_path, line):
+    cachesweep("run", *STAND_IN, *ONE_CURVE, "grid.footprint=1MiB", cwd=tmp_path)
+    (folder,) = sweeps_in(tmp_path)
+    cachesweep("resume", folder, "grid.footprint=1MiB..8MiB", cwd=tmp_path)
+    lines = (folder / "journal.jsonl").read_bytes().splitlines(keepends=True)
+    lines[line] = lines[line][:-20] + b"\n"
+    (folder / "journal.jsonl").write_bytes(b"".join(lines))
+    cachesweep("resume", folder, cwd=tmp_path)
+    assert sorted(results_of(folder).footprint) == [size << 20 for size in (1, 2, 4, 8)]
+    client, _, (child,) = runs_of(folder)
+    assert len(client.get_metric_history(child.info.run_id, "footprint_bytes")) == 4
 
 
 @pytest.mark.parametrize("topology", ["single", "each"])
