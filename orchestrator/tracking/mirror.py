@@ -19,11 +19,12 @@ from orchestrator.store.history import History
 from orchestrator.store.journal import read_journal
 from orchestrator.tracking import run_contents as contents
 from orchestrator.tracking import view
-from orchestrator.tracking.client import connect, experiment_id, run_link, taking_turns
+from orchestrator.tracking.client import connect, experiment_id, is_server, run_link, taking_turns
 from orchestrator.tracking.run_contents import CURVE_TAG, PARENT_KEY, POINTS_TAG, SWEEP_TAG, Tally
-from orchestrator.tracking.run_writers import ClientWriter, MetricPoint, StoredRun, Update, fastest_writer
+from orchestrator.tracking.run_writers import ClientWriter, MetricPoint, StoredRun, Update
 
 _POINTS_A_ROUND = 2000
+_REQUESTS_AT_ONCE = 4
 
 
 class Mirror:
@@ -40,7 +41,7 @@ class Mirror:
         self._metrics: set[str] = set()
         self._parents = ClientWriter(self._client, self.experiment_id)
         with taking_turns(uri):
-            self._children = fastest_writer(self._client, uri, self.experiment_id)
+            self._children = ClientWriter(self._client, self.experiment_id, _REQUESTS_AT_ONCE if is_server(uri) else 1)
             self._runs = self._stored_runs()
             self._parent = self._runs.pop(PARENT_KEY, StoredRun())
             self.run_id = self._parent.id or self._parents.create(start.id, start.at_ms, self._identity(PARENT_KEY))

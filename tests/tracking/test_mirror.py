@@ -1,7 +1,4 @@
-"""Both ways into MLflow must leave the same runs, however often they are cut off."""
-
-import contextlib
-import sqlite3
+"""The mirror must leave the same runs, however often it is cut off."""
 
 import pytest
 from harness import assert_each_point_once, runs_of
@@ -11,19 +8,12 @@ from orchestrator.model.outcome import Outcome
 from orchestrator.store.journal import read_journal
 from orchestrator.tracking.client import connect
 from orchestrator.tracking.mirror import Mirror
-from orchestrator.tracking.run_writers import ClientWriter, SqliteWriter, fastest_writer
 
 GRID = "grid.stride=[1,2]", "grid.footprint=[1MiB,8MiB,64MiB]"
 
 
-def store(path, known=True):
-    uri = f"sqlite:///{path}"
-    client = connect(uri)
-    if not known:  # As a later MLflow might leave it.
-        with contextlib.closing(sqlite3.connect(path)) as database:
-            database.execute("ALTER TABLE metrics ADD COLUMN unit TEXT")
-    assert type(fastest_writer(client, uri, "0")) is (SqliteWriter if known else ClientWriter)
-    return uri
+def store(path):
+    return f"sqlite:///{path}"
 
 
 def in_two_parts(folder):
@@ -53,7 +43,7 @@ def children_in(uri, folder):
     return described
 
 
-def test_writing_straight_into_sqlite_equals_writing_through_mlflow(tmp_path):
+def test_writing_in_parts_equals_writing_at_once(tmp_path):
     def outcome(sweep, site, point):
         fails = (point.footprint, point.curve.params["stride"]) == (8 << 20, 2)
         return Outcome.of(point, "failed", "It broke.") if fails else measured(sweep, site, point)
@@ -61,8 +51,8 @@ def test_writing_straight_into_sqlite_equals_writing_through_mlflow(tmp_path):
     folder = made_folder(tmp_path, *READS, *GRID, outcome=outcome)
     early, whole = in_two_parts(folder)
     found = []
-    for uri in (store(tmp_path / "direct.db"), store(tmp_path / "client.db", known=False)):
-        folder.journal.write_text(early)
+    for uri, first in ((store(tmp_path / "parts.db"), early), (store(tmp_path / "once.db"), whole)):
+        folder.journal.write_text(first)
         mirror = Mirror(uri, "sweeps", folder)
         mirror.catch_up()
         folder.journal.write_text(whole)
@@ -78,7 +68,7 @@ def test_writing_straight_into_sqlite_equals_writing_through_mlflow(tmp_path):
 @pytest.mark.parametrize("method", ["create_run", "log_batch", "set_terminated"])
 @pytest.mark.parametrize("arrives", [False, True])
 def test_a_request_that_fails_loses_and_doubles_nothing(method, arrives, tmp_path, monkeypatch):
-    uri, folder = store(tmp_path / "store.db", known=False), reviewed(made_folder(tmp_path, *READS, *GRID))
+    uri, folder = store(tmp_path / "store.db"), reviewed(made_folder(tmp_path, *READS, *GRID))
     mirror, client_type = Mirror(uri, "sweeps", folder), type(connect(uri))
     real = getattr(client_type, method)
 
