@@ -15,7 +15,7 @@ from pathlib import Path
 import pandas as pd
 import psutil
 
-from orchestrator.tracking.client import connect
+from orchestrator.tracking.client import connect, sqlite_uri
 
 ROOT = Path(__file__).parent.parent
 COMMAND = [sys.executable, "-P", "-m", "orchestrator.cli"]
@@ -78,7 +78,7 @@ def results_of(folder):
 
 
 def runs_of(folder, uri=None):
-    client = connect(uri or f"sqlite:///{folder.parent}/mlflow.db")
+    client = connect(uri or sqlite_uri(folder.parent / "mlflow.db"))
     experiments = [each.experiment_id for each in client.search_experiments()]
     runs = client.search_runs(experiments, f"tags.`cachesweep.sweep` = '{folder.name}'")
     (parent,) = [run for run in runs if "mlflow.parentRunId" not in run.data.tags]
@@ -94,13 +94,15 @@ def assert_each_point_once(folder, points, uri=None):
     assert journal.count('"status":"ok"') + journal.count('"status":"failed"') == points
     client, parent, children = runs_of(folder, uri)
     assert "RUNNING" not in {run.info.status for run in (parent, *children)}
-    assert len(children) == ran.curve.nunique()
-    logged = Counter(
-        (run.data.tags["cachesweep.curve"], metric.value)
-        for run in children
-        for metric in client.get_metric_history(run.info.run_id, "footprint_bytes")
-    )
-    assert logged == Counter(zip(ran.curve, ran.footprint, strict=True))
+    (axis,) = {run.data.tags.get("x_axis", "footprint") for run in children} or {"footprint"}
+    metric = "footprint_bytes" if axis == "footprint" else f"params/{axis}"
+    logged = [(run, each.value) for run in children for each in client.get_metric_history(run.info.run_id, metric)]
+    if axis == "footprint":
+        assert len(children) == ran.curve.nunique()
+        by_curve = Counter((run.data.tags["cachesweep.curve"], x) for run, x in logged)
+        assert by_curve == Counter(zip(ran.curve, ran.footprint, strict=True))
+    else:
+        assert Counter(x for _, x in logged) == Counter(ran[axis])
 
 
 def marked_processes(mark, *words):
@@ -112,6 +114,16 @@ def marked_processes(mark, *words):
             if is_named and process.environ().get("MARK") == str(mark) and process.status() != psutil.STATUS_ZOMBIE:
                 found.append(process)
     return found
+
+
+@contextlib.contextmanager
+def ui_link(output_dir):
+    """The link that `cachesweep ui` prints, while it serves."""
+    with subprocess.Popen([*COMMAND, "ui", output_dir], stdout=subprocess.PIPE, text=True) as ui:
+        try:
+            yield ui.stdout.readline().split()[-1]
+        finally:
+            ui.send_signal(signal.SIGINT)
 
 
 class MlflowServer:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from orchestrator.app.measuring import Observer
 from orchestrator.app.planning import load_sweep
-from orchestrator.app.running import Ending, experiment_name, run_sweep, upload_from
+from orchestrator.app.running import Ending, run_sweep, upload_from
 from orchestrator.model.commands import command_for_sweep
 from orchestrator.model.errors import InputError
 from orchestrator.model.journal import StoredSweep
@@ -16,7 +16,7 @@ from orchestrator.model.sweep import Sweep, TrackingSettings
 from orchestrator.store.folder import SweepFolder
 from orchestrator.store.history import History
 from orchestrator.store.secrets import HIDDEN, redacted
-from orchestrator.tracking.client import resolve_uri
+from orchestrator.tracking.client import carried_along, experiment_name, resolve_uri
 from orchestrator.tracking.uploader import Upload, Uploader
 
 
@@ -24,7 +24,8 @@ def resume_sweep(folder: SweepFolder, overrides: Sequence[str], config_dir: Path
     with folder.exclusively():
         history = History.of(folder)
         stored = history.start.sweep
-        tracking = _tracking(TrackingSettings.model_validate(stored.tracking), overrides)
+        uri = carried_along(stored.tracking["uri"], Path(stored.output_dir), folder.path.parent)
+        tracking = _tracking(TrackingSettings.model_validate(stored.tracking | {"uri": uri}), overrides)
         has_old_times = not history.methods.isdisjoint(FORMAT_1_METHODS)
         is_complete = history.remaining == 0 or (has_old_times and overrides)
         if is_complete and not config_dir and all(map(_is_about_tracking, overrides)):

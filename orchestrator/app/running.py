@@ -11,14 +11,13 @@ from orchestrator.app.measuring import Measuring, Observer
 from orchestrator.app.planning import refuse_if_empty, refuse_if_narrower
 from orchestrator.app.recorder import Recorder
 from orchestrator.cluster.nodes import open_cluster, resolve_kind
-from orchestrator.model.base import Source
 from orchestrator.model.errors import InputError
 from orchestrator.model.journal import Start, StoredSweep, now_ms
-from orchestrator.model.sweep import Sweep, TrackingSettings
+from orchestrator.model.sweep import Sweep
 from orchestrator.store.folder import SweepFolder
 from orchestrator.store.history import History
 from orchestrator.store.secrets import redacted
-from orchestrator.tracking.client import resolve_uri
+from orchestrator.tracking.client import experiment_name, resolve_uri
 from orchestrator.tracking.uploader import Upload, Uploader
 
 if TYPE_CHECKING:
@@ -104,8 +103,3 @@ def upload_from(uploader: Uploader | None, observer: Observer) -> Upload | None:
     if uploader and not uploader.is_done_within(_QUIET_WAIT_S):
         observer.tell("The results are on disk, and MLflow is still taking them. After Ctrl-C it goes on by itself.")
     return uploader.wait() if uploader else None
-
-
-def experiment_name(tracking: TrackingSettings, source: Source) -> str:
-    """Recorded runs never share an experiment with measured ones."""
-    return tracking.experiment + ("-recorded" if source == "recorded" else "")

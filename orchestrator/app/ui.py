@@ -14,9 +14,10 @@ from pathlib import Path
 
 from orchestrator.model.errors import CachesweepError, InputError
 from orchestrator.store.folder import SweepFolder
-from orchestrator.store.secrets import HIDDEN
-from orchestrator.tracking.client import QUIET, is_server, resolve_uri, run_link, sqlite_path
-from orchestrator.tracking.uploader import Upload
+from orchestrator.store.secrets import HIDDEN, redacted
+from orchestrator.tracking.client import QUIET, is_server, resolve_uri, run_link
+from orchestrator.tracking.locating import Locator
+from orchestrator.tracking.uploader import Upload, cause_of
 
 _HOST, _USUAL_PORT = "127.0.0.1", 5000
 _START_TIMEOUT_S = 120
@@ -24,16 +25,11 @@ _START_TIMEOUT_S = 120
 
 def serve_ui(output_dir: Path, port: int | None, announce: Callable[[str, bool], None]) -> None:
     """Calls announce(link, whether we serve it), then serves until interrupted."""
-    receipts = (Upload.of(folder) for folder in reversed(SweepFolder.all_in(output_dir)))
-    latest = next((upload for upload in receipts if upload and upload.link), None)
-    if not latest or not latest.link:
-        raise InputError(f"No sweep in {output_dir} has reached MLflow. Run one, or give its folder: output_dir=PATH.")
+    latest = _latest_upload(output_dir)
     if is_server(latest.uri):
-        announce(latest.link, False)
+        announce(str(latest.link), False)
         return
-    uri = latest.uri
-    if HIDDEN in uri or ((path := sqlite_path(uri)) and not path.exists()):
-        uri = resolve_uri(None, output_dir)
+    uri = _with_credentials(latest.uri, output_dir)
     port = _free_port(port)
     argv = [
         sys.executable,
@@ -65,6 +61,26 @@ def serve_ui(output_dir: Path, port: int | None, announce: Callable[[str, bool],
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(server.pid, signal.SIGTERM)
             server.wait()
+
+
+def _latest_upload(output_dir: Path) -> Upload:
+    locator = Locator(output_dir)
+    try:
+        uploads = [upload for folder in SweepFolder.all_in(output_dir) if (upload := locator.upload_of(folder))]
+    except Exception as error:  # Whatever MLflow or its database raises.
+        raise CachesweepError(redacted(f"The MLflow store of {output_dir} does not open: {cause_of(error)}")) from error
+    if arrived := [upload for upload in uploads if upload.link]:
+        return arrived[-1]
+    advice = uploads[-1].error if uploads else "Run one, or give its folder: output_dir=PATH."
+    raise InputError(f"No sweep in {output_dir} has reached MLflow. {advice}")
+
+
+def _with_credentials(stored_uri: str, output_dir: Path) -> str:
+    if HIDDEN not in stored_uri:
+        return stored_uri
+    if redacted(uri := resolve_uri(None, output_dir)) != stored_uri:
+        raise InputError(f"The password of {stored_uri} is not stored. Set MLFLOW_TRACKING_URI to the URI with it.")
+    return uri
 
 
 def _free_port(wanted: int | None) -> int:

@@ -5,48 +5,73 @@ import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
-from urllib.parse import urlencode, urlsplit
+from typing import TYPE_CHECKING, cast
+from urllib.parse import unquote, urlencode, urlsplit
 
 from filelock import FileLock
 
 from orchestrator.model.errors import InputError
 from orchestrator.store.secrets import redacted
+from orchestrator.tracking.sqlite_store import artifact_location, create_store, repair_paths
+from orchestrator.tracking.throttling import PatientClient
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
+    from orchestrator.model.base import Source
+    from orchestrator.model.sweep import TrackingSettings
+
 DEFAULT_UI = "http://127.0.0.1:5000"
+STORE_FILE = "mlflow.db"
 QUIET = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": "", "MLFLOW_LOGGING_LEVEL": "ERROR"}
-# MLflow would retry for minutes, and a retried request to create a run can create two.
+# MLflow would retry for minutes where the server is down.
 _IMPATIENT = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0", "MLFLOW_HTTP_REQUEST_TIMEOUT": "30"}
-_SQLITE = "sqlite:///"
+# A run is closed once its values are in, so a call must not return before that.
+_IN_ORDER = {"MLFLOW_ENABLE_ASYNC_LOGGING": "false"}
+_SQLITE = re.compile(r"sqlite:///(?P<path>.*?)(?P<options>\?\w+=[^/]*)?", re.DOTALL)
 
 
 def resolve_uri(uri: str | None, output_dir: Path) -> str:
     uri = uri or os.environ.get("MLFLOW_TRACKING_URI")
     if not uri:
-        return f"{_SQLITE}{output_dir.resolve() / 'mlflow.db'}"
-    if path := sqlite_path(uri):
-        return f"{_SQLITE}{path.expanduser().resolve()}"
+        return sqlite_uri(output_dir / STORE_FILE)
+    if match := _SQLITE.fullmatch(uri):
+        return sqlite_uri(Path(unquote(match["path"])).expanduser()) + (match["options"] or "")
     if uri != "databricks" and (not re.match(r"[\w+.-]+://|arn:", uri) or uri.startswith("file:")):
         raise InputError(
             f"tracking.uri: '{redacted(uri)}' is not a server or a database. "
             "Write http://HOST:5000 or sqlite:///mlflow.db; MLflow no longer takes a folder."
         )
-    return uri
+    return re.sub("^postgres://", "postgresql://", uri)  # Hosted databases give the name that SQLAlchemy refuses.
+
+
+def carried_along(uri: str | None, old_output_dir: Path, output_dir: Path) -> str | None:
+    """An SQLite store that was named inside the output folder has moved, or been copied, with it."""
+    if not (uri and (path := sqlite_path(uri)) and path.is_relative_to(old_output_dir)):
+        return uri
+    now_at = output_dir / path.relative_to(old_output_dir)
+    return sqlite_uri(now_at) if now_at != path and (now_at.exists() or not path.exists()) else uri
+
+
+def sqlite_uri(path: Path) -> str:
+    """SQLAlchemy decodes `%` and ends the path at `?`."""
+    return "sqlite:///" + str(path.resolve()).replace("%", "%25").replace("?", "%3F")
 
 
 def sqlite_path(uri: str) -> Path | None:
-    return Path(uri.removeprefix(_SQLITE)) if uri.startswith(_SQLITE) else None
+    return Path(unquote(match["path"])) if (match := _SQLITE.fullmatch(uri)) else None
+
+
+def is_databricks(uri: str) -> bool:
+    return uri.partition("://")[0] == "databricks"
 
 
 def is_server(uri: str) -> bool:
-    return uri.startswith(("http://", "https://"))
+    return uri.startswith(("http://", "https://")) or is_databricks(uri)
 
 
 def import_mlflow() -> "type[MlflowClient]":
-    os.environ.update(QUIET | {"MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true"})
+    os.environ.update(QUIET | _IN_ORDER | {"MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true"})
     for name, value in _IMPATIENT.items():
         os.environ.setdefault(name, value)
     from mlflow import MlflowClient
@@ -60,21 +85,34 @@ def taking_turns(uri: str) -> Iterator[None]:
     path = sqlite_path(uri)
     if path:
         path.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(path.with_name(f".{path.name}.lock")) if path else contextlib.nullcontext():
+    is_written = path and os.access(path.parent, os.W_OK)
+    with FileLock(path.with_name(f".{path.name}.lock")) if path and is_written else contextlib.nullcontext():
         yield
 
 
 def connect(uri: str) -> "MlflowClient":
     client_type = import_mlflow()
     with taking_turns(uri):
-        if (path := sqlite_path(uri)) and not path.exists():
-            from orchestrator.tracking.sqlite_store import create_store
+        if path := sqlite_path(uri):
+            (repair_paths if path.exists() else create_store)(path)
+        try:
+            client = client_type(uri)
+        except ModuleNotFoundError as error:
+            raise InputError(
+                f"tracking.uri: its driver, {error.name}, is not installed. Install it, or name one that is, "
+                "as in mysql+pymysql://."
+            ) from None
+    return cast("MlflowClient", PatientClient(client)) if is_server(uri) else client
 
-            create_store(path)
-        return client_type(uri)
+
+def experiment_name(tracking: "TrackingSettings", source: "Source") -> str:
+    """Recorded runs never share an experiment with measured ones."""
+    return tracking.experiment + ("-recorded" if source == "recorded" else "")
 
 
 def experiment_id(client: "MlflowClient", uri: str, name: str) -> str:
+    if is_databricks(uri) and not name.startswith("/"):
+        name = f"/Shared/{name}"  # There a name is a path in the workspace, and every workspace has this folder.
     with taking_turns(uri):
         experiment = client.get_experiment_by_name(name)
         if experiment and experiment.lifecycle_stage != "active":
@@ -82,8 +120,7 @@ def experiment_id(client: "MlflowClient", uri: str, name: str) -> str:
         if experiment:
             return str(experiment.experiment_id)
         # Left to itself, a database store keeps artifacts wherever its first client happened to run.
-        path = sqlite_path(uri)
-        location = (path.parent / "mlartifacts").as_uri() if path else None
+        location = artifact_location(path) if (path := sqlite_path(uri)) else None
         return str(client.create_experiment(name, location, {"mlflow.experimentKind": "custom_model_development"}))
 
 
@@ -93,12 +130,18 @@ def metric_name(text: str) -> str:
 
 
 def run_link(uri: str, experiment_id: str, run_id: str, ui: str = DEFAULT_UI) -> str:
-    if is_server(uri):
-        parts = urlsplit(uri)
-        ui = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}"
-    return f"{ui}/{page_link(f'{experiment_id}/runs/{run_id}')}"
+    if is_databricks(uri):
+        from mlflow.utils.databricks_utils import get_databricks_host_creds
+
+        return f"{_site(get_databricks_host_creds(uri).host)}/ml/experiments/{experiment_id}/runs/{run_id}"
+    return f"{_site(uri) if is_server(uri) else ui}/{page_link(f'{experiment_id}/runs/{run_id}')}"
 
 
 def page_link(path: str, **query: str) -> str:
     # Without workflowType, a fresh browser lands on MLflow's empty GenAI pages.
     return f"#/experiments/{path}?{urlencode({'workflowType': 'machine_learning'} | query)}"
+
+
+def _site(uri: str) -> str:
+    parts = urlsplit(uri)
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}"

@@ -43,19 +43,21 @@ def record_import(imported: Import, uri: str | None, output_dir: Path) -> str:
 
 def _record(imported: Import, uri: str) -> str:
     client = tracking.connect(uri)
-    from mlflow.entities import Metric, Param  # Only now, since `connect` sets MLflow's environment first.
+    # Only now, since `connect` sets MLflow's environment first.
+    from orchestrator.tracking.run_writer import batches, log_batch
 
     profile, now = imported.profile, now_ms()
     experiment = tracking.experiment_id(client, uri, EXPERIMENT)
     counts = Counter(f"findings.{finding.level}.{finding.rule}" for finding in imported.findings)
     counts.update(f"errors.{error.kind}" for error in profile.errors)
     values = [*((name, count, 0) for name, count in counts.items()), *islice(_values(profile.kernels), MOST_VALUES)]
-    metrics = [Metric(tracking.metric_name(name), value, now, step) for name, value, step in values]
+    samples = [(tracking.metric_name(name), value, now, step) for name, value, step in values]
     described = {"file": imported.file.absolute(), "tool": profile.tool, "kernels": len(profile.kernels)}
-    params = [Param(name, str(value)) for name, value in described.items()]
+    params = {name: str(value) for name, value in described.items()}
     with tracking.taking_turns(uri), tempfile.TemporaryDirectory() as folder:
         run = client.create_run(experiment, run_name=imported.file.name).info.run_id
-        client.log_batch(run, metrics, params)
+        for batch in batches(run, samples, params):
+            log_batch(client, batch)
         artifact = Path(folder, "explanation.json")
         with artifact.open("wb") as output:
             imported.write_json(output)

@@ -1,4 +1,4 @@
-"""Copies a sweep's journal into MLflow: a parent run for the sweep and a child run for each curve.
+"""Copies a sweep's journal into MLflow: a parent run for the sweep and a child run for each curve along its x axis.
 
 It can start again from the top at any time. Runs are found by their tags, and a metric sent twice
 is the same row to MLflow, since its time comes from the journal.
@@ -13,39 +13,54 @@ from mlflow.entities import Run
 from orchestrator.analysis.rows import rows_of
 from orchestrator.model.journal import Entry
 from orchestrator.model.rows import Row
-from orchestrator.model.work import Curve, placed_label
 from orchestrator.store.folder import SweepFolder
 from orchestrator.store.history import History
 from orchestrator.store.journal import read_journal
 from orchestrator.tracking import run_contents as contents
 from orchestrator.tracking import view
 from orchestrator.tracking.client import connect, experiment_id, is_server, run_link, taking_turns
+from orchestrator.tracking.lanes import Lanes
 from orchestrator.tracking.run_contents import CURVE_TAG, PARENT_KEY, POINTS_TAG, SWEEP_TAG, Tally
-from orchestrator.tracking.run_writers import ClientWriter, MetricPoint, StoredRun, Update
+from orchestrator.tracking.run_writer import Batch, Sample, StoredRun, Update, create_run, log_batch, write_runs
+from orchestrator.tracking.series import Series
+from orchestrator.tracking.user_edits import unedited
+from orchestrator.tracking.x_axis import XAxis
 
 _POINTS_A_ROUND = 2000
-_REQUESTS_AT_ONCE = 4
+_PARENT_TAG = "mlflow.parentRunId"
+
+_Point = tuple[int, list[Row]]  # When it was recorded, and its rows.
 
 
 class Mirror:
-    def __init__(self, uri: str, experiment: str, folder: SweepFolder) -> None:
+    def __init__(self, uri: str, experiment: str, folder: SweepFolder, may_fork: bool = False) -> None:
         self._uri, self._folder = uri, folder
         self._client: MlflowClient = connect(uri)
         self.experiment_id = experiment_id(self._client, uri, experiment)
+        self._lanes = Lanes(self._client, is_server(uri), may_fork)
         self._history = History()
         # The journal may already hold later starts, whose workloads and nodes count from the first.
         whole = History.of(folder)
         self._start = start = whole.start
         self._has_several_models = len({gpu.model for node in start.nodes for gpu in node.gpus}) > 1
         self._tallies: dict[str, Tally] = defaultdict(Tally)
-        self._metrics: set[str] = set()
-        self._parents = ClientWriter(self._client, self.experiment_id)
         with taking_turns(uri):
-            self._children = ClientWriter(self._client, self.experiment_id, _REQUESTS_AT_ONCE if is_server(uri) else 1)
-            self._runs = self._stored_runs()
+            found = self._stored_runs()
+            self._metrics = {name for run in found.values() for name in run.data.metrics}
+            self._runs = {key: _stored(run) for key, run in found.items()}
             self._parent = self._runs.pop(PARENT_KEY, StoredRun())
-            self.run_id = self._parent.id or self._parents.create(start.id, start.at_ms, self._identity(PARENT_KEY))
-            self._parents.log(self.run_id, contents.sweep_params(whole.starts[0]), contents.sweep_tags(start))
+            self.run_id = self._parent.id or create_run(
+                self._client, (start.id, start.at_ms, self._identity(PARENT_KEY)), self.experiment_id
+            )
+            params = self._parent.lacking(contents.sweep_params(whole.starts[0]))
+            log_batch(self._client, Batch(self.run_id, (), params, contents.sweep_tags(start)))
+            children = [run for key, run in found.items() if key != PARENT_KEY]
+            for run in children:
+                if run.data.tags.get(_PARENT_TAG) != self.run_id:  # Its parent was deleted.
+                    self._client.set_tag(run.info.run_id, _PARENT_TAG, self.run_id)
+        # A wider grid might choose another axis, and would then send the stored points again.
+        stored_axes = (XAxis.of_run(run.data.tags) for run in children)
+        self._x_axis = min(stored_axes, key=lambda axis: axis.is_footprint, default=None) or XAxis.of(start.sweep)
 
     @property
     def link(self) -> str:
@@ -69,32 +84,33 @@ class Mirror:
         counts, remaining = self._history.counts(), self._history.remaining
         tags = {f"points_{status}": str(counts[status]) for status in ("ok", "skipped", "failed")}
         tags["points_owed"] = "unknown" if remaining is None else str(remaining)
-        tags |= view.review_tags(self._folder, self._start, self.experiment_id, self.run_id)
+        review = view.review_tags(self._folder, self._start, self.experiment_id, self.run_id)
+        has_curves = any(tally.points > 1 for tally in self._tallies.values())
+        saved_view = view.view_tag(self._start, self._metrics, self._x_axis if has_curves else None)
+        with taking_turns(self._uri):
+            self._client.set_experiment_tag(self.experiment_id, *saved_view)
+            tags |= unedited(self._client, self.run_id, self._start, review)
+            log_batch(self._client, Batch(self.run_id, tags=tags))
         for file in self._folder.artifacts():
             inside = file.parent.relative_to(self._folder.path)
             self._client.log_artifact(self.run_id, str(file), str(inside) if inside.parts else None)
-        has_curves = any(tally.points > 1 for tally in self._tallies.values())
         status = "KILLED" if remaining != 0 else "FAILED" if counts["failed"] else "FINISHED"
-        with taking_turns(self._uri):
-            self._client.set_experiment_tag(self.experiment_id, *view.view_tag(self._start, self._metrics, has_curves))
-            self._parents.log(self.run_id, {}, tags)
-            if self._parent.status != status:
+        if self._parent.status != status:
+            with taking_turns(self._uri):
                 self._client.set_terminated(self.run_id, status)
+
+    def close(self) -> None:
+        self._lanes.close()
 
     def _identity(self, key: str) -> dict[str, str]:
         return {SWEEP_TAG: self._start.id, CURVE_TAG: key, "source": self._start.source}
 
-    def _stored_runs(self) -> dict[str, StoredRun]:
-        runs: dict[str, StoredRun] = {}
-        for run in list(self._search()):
-            key, status = run.data.tags[CURVE_TAG], run.info.status
-            if key in runs:  # A request that timed out can still have created its run.
+    def _stored_runs(self) -> dict[str, Run]:
+        runs: dict[str, Run] = {}
+        for run in sorted(self._search(), key=lambda run: (run.info.status == "RUNNING", not run.data.params)):
+            is_twin = runs.setdefault(run.data.tags[CURVE_TAG], run) is not run
+            if is_twin and run.info.status == "RUNNING":  # A request that timed out can still have created its run.
                 self._client.delete_run(run.info.run_id)
-            else:
-                # A run is created with its count, which is true only once the run has been closed.
-                points = int(run.data.tags.get(POINTS_TAG, 0)) if status in ("FINISHED", "FAILED") else 0
-                runs[key] = StoredRun(run.info.run_id, status, points)
-                self._metrics.update(run.data.metrics)
         return runs
 
     def _search(self) -> Iterator[Run]:
@@ -106,37 +122,48 @@ class Mirror:
                 return
 
     def _deliver(self, entries: Sequence[Entry]) -> None:
-        by_curve: dict[str, dict[str, tuple[int, list[Row]]]] = defaultdict(dict)
-        curves = {curve.id: curve for entry in entries for curve in entry.curves}
+        by_series: dict[str, tuple[Series, dict[str, _Point]]] = {}
         for entry in entries:
+            curves = {curve.id: curve for curve in entry.curves}
             for row in rows_of(self._start, entry):
                 if row["status"] != "skipped":
-                    by_curve[str(row["curve"])].setdefault(str(row["point"]), (entry.at_ms, []))[1].append(row)
-        updates = {key: self._update(curves[key], list(points.values())) for key, points in by_curve.items()}
+                    series = Series.of(self._x_axis, curves[str(row["curve"])], entry.site, row)
+                    points = by_series.setdefault(series.key, (series, {}))[1]
+                    points.setdefault(str(row["point"]), (entry.at_ms, []))[1].append(row)
+        updates = {key: self._update(series, list(points.values())) for key, (series, points) in by_series.items()}
         if due := {key: update for key, update in updates.items() if update.run.points < self._tallies[key].points}:
             with taking_turns(self._uri):
-                self._children.write(list(due.values()))
+                write_runs(self._lanes, self.experiment_id, list(due.values()))
         for key, update in due.items():
             update.run.status, update.run.points = update.status, self._tallies[key].points
 
-    def _update(self, curve: Curve, points: list[tuple[int, list[Row]]]) -> Update:
-        run, tally, samples = self._runs.setdefault(curve.id, StoredRun()), self._tallies[curve.id], []
+    def _update(self, series: Series, points: list[_Point]) -> Update:
+        run, tally = self._runs.setdefault(series.key, StoredRun()), self._tallies[series.key]
+        samples: list[Sample] = []
         for at_ms, rows in points:
             tally.add(rows)
             if tally.points > run.points:
-                step, values = contents.point_metrics(self._start.sweep, rows)
-                samples += [MetricPoint(step, at_ms, value, name) for name, value in values.items()]
+                step = series.x_axis.step(rows[0][series.x_axis.name])
+                values = contents.point_metrics(self._start.sweep, series.x_axis, rows)
+                samples += [(name, value, at_ms, step) for name, value in values.items()]
                 self._metrics.update(values)
         first_ms, (first_row, *_) = points[0]
         tags = tally.tags(self._start)
         if not run.id:
-            tags |= self._identity(curve.id) | {"mlflow.parentRunId": self.run_id} | view.colour_tag(len(self._runs))
+            tags |= self._identity(series.key) | series.x_axis.tags | view.colour_tag(len(self._runs))
+            tags[_PARENT_TAG] = self.run_id
         return Update(
             run=run,
-            name=placed_label(curve.label(self._start.sweep), first_row, self._has_several_models),
+            name=contents.series_name(self._start.sweep, series, first_row, self._has_several_models),
             at_ms=first_ms,
             status="FAILED" if tally.failed else "FINISHED",
-            params={} if run.points else contents.curve_params(curve, first_row),
+            params={} if run.points else run.lacking(contents.series_params(series, first_row)),
             tags=tags,
             samples=samples,
         )
+
+
+def _stored(run: Run) -> StoredRun:
+    # A run is created with its count, which is true only once the run has been closed.
+    points = int(run.data.tags.get(POINTS_TAG, 0)) if run.info.status in ("FINISHED", "FAILED") else 0
+    return StoredRun(run.info.run_id, run.info.status, points, set(run.data.params))

@@ -11,18 +11,18 @@ from orchestrator.model.commands import command_for_sweep
 from orchestrator.model.counters import lookup, over_kernels
 from orchestrator.model.journal import Start, StoredSweep
 from orchestrator.model.rows import Row
-from orchestrator.model.work import Curve
+from orchestrator.model.sizes import format_size
+from orchestrator.model.work import curve_label, placed_label
 from orchestrator.tracking.client import metric_name
+from orchestrator.tracking.series import Series
+from orchestrator.tracking.x_axis import FOOTPRINT, XAxis, varies_footprint
 
 SWEEP_TAG, CURVE_TAG, POINTS_TAG = "cachesweep.sweep", "cachesweep.curve", "points"
 PARENT_KEY = "sweep"  # The parent's CURVE_TAG.
-FOOTPRINT = "footprint_bytes"
 FINDINGS_FILE = "findings.json"
 LONGEST_NAME = 250
 _PLACE_TAGS = ("node", "gpu", "peer_gpu", "gpu_model", "gpu_uuid")
 _HEADLINES = ("bandwidth_gbps", "latency_cycles", "time_ns", "noise_pct")
-# MLflow's step axis is linear, so the step is logarithmic: 23000 is 2^23 bytes.
-_STEPS_AN_OCTAVE = 1000
 
 
 @dataclass
@@ -79,23 +79,29 @@ def software_tags(start: Start, nodes: Collection[str]) -> dict[str, str]:
     return {name: ", ".join(sorted(each)) for name, each in versions.items()}
 
 
-def curve_params(curve: Curve, row: Row) -> dict[str, str]:
+def series_name(sweep: StoredSweep, series: Series, row: Row, names_model: bool) -> str:
+    label = curve_label(sweep, series.axes)
+    if isinstance(footprint := series.axes.get("footprint"), int) and varies_footprint(sweep):
+        label += f" {format_size(footprint)}"
+    return placed_label(label, row, names_model)
+
+
+def series_params(series: Series, row: Row) -> dict[str, str]:
     fixed = {"gpu_model": row["gpu_model"], "link": row["link"]}
-    return {name: str(value) for name, value in (curve.axes() | fixed).items() if value is not None}
+    return {name: str(value) for name, value in (series.axes | fixed).items() if value is not None}
 
 
-def point_metrics(sweep: StoredSweep, rows: Sequence[Row]) -> tuple[int, dict[str, float]]:
-    """A point's step and its metrics under short names. A program's kernels are added up."""
+def point_metrics(sweep: StoredSweep, x_axis: XAxis, rows: Sequence[Row]) -> dict[str, float]:
+    """A point's metrics under short names. A program's kernels are added up."""
     row = rows[0] if len(rows) == 1 else _added_up(rows)
     values = {name: row.get(name) for name in _HEADLINES} | derived_rates(row)
     for name, label in (sweep.counters | sweep.peer_counters).items():
         values[_counter_metric(label)] = lookup(row, name)
-    footprint = rows[0]["footprint"]
-    values |= {FOOTPRINT: footprint, "failed": 1 if rows[0]["status"] == "failed" else None}
-    step = round(_STEPS_AN_OCTAVE * math.log2(footprint)) if isinstance(footprint, int) else 0
+    values |= {FOOTPRINT: rows[0]["footprint"], x_axis.metric: rows[0][x_axis.name]}
+    values["failed"] = 1 if rows[0]["status"] == "failed" else None
     numbers = {name: float(value) for name, value in values.items() if isinstance(value, int | float)}
     # MLflow would store infinity as a large number.
-    return step, {name: value for name, value in numbers.items() if math.isfinite(value)}
+    return {name: value for name, value in numbers.items() if math.isfinite(value)}
 
 
 @cache

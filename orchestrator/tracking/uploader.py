@@ -13,11 +13,13 @@ import select
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from filelock import FileLock
 
+from orchestrator.model.errors import CachesweepError
 from orchestrator.store.folder import SweepFolder
 from orchestrator.store.secrets import redacted
 from orchestrator.tracking.client import import_mlflow
@@ -38,7 +40,12 @@ class Upload:
 
     @classmethod
     def of(cls, folder: SweepFolder) -> "Upload | None":
-        return cls(**json.loads(folder.mirror_state.read_bytes())) if folder.mirror_state.exists() else None
+        """None too where the file is damaged, since delivering again restores it."""
+        with contextlib.suppress(OSError, ValueError, TypeError, RecursionError):
+            upload = cls(**json.loads(folder.mirror_state.read_bytes()))
+            if upload.uri and all(isinstance(value, str | None) for value in vars(upload).values()):
+                return upload
+        return None
 
 
 class Uploader:
@@ -97,28 +104,52 @@ class Uploader:
                 self._process.kill()
 
 
-def _deliver(uri: str, experiment: str, folder: SweepFolder) -> Upload:
+def deliver_if_idle(uri: str, experiment: str, folder: SweepFolder) -> Upload | None:
+    """In this process, unless another is delivering the sweep."""
+    try:
+        with _delivering(folder).acquire(blocking=False):
+            return _noted(folder, _deliver(uri, experiment, folder, has_more=lambda: False, may_fork=False))
+    except OSError:  # The lock is taken, or the folder is read-only.
+        return None
+
+
+def _delivering(folder: SweepFolder) -> FileLock:
+    return FileLock(folder.path / ".mlflow.lock")
+
+
+def _noted(folder: SweepFolder, upload: Upload) -> Upload:
+    with contextlib.suppress(Exception):
+        folder.write(folder.mirror_state, json.dumps(asdict(upload)))
+    return upload
+
+
+def _deliver(uri: str, experiment: str, folder: SweepFolder, has_more: Callable[[], bool], may_fork: bool) -> Upload:
+    import_mlflow()
     from orchestrator.tracking.mirror import Mirror
 
     mirror, not_before, tries_left, more = None, 0.0, _LAST_TRIES, True
     while True:
         try:
             if not more or time.monotonic() >= not_before:
-                mirror = mirror or Mirror(uri, experiment, folder)
+                mirror = mirror or Mirror(uri, experiment, folder, may_fork)
                 if not more:
                     mirror.finish()
-                    return Upload(redacted(uri), mirror.link, mirror.experiment_id, mirror.run_id)
+                    return Upload(redacted(uri), redacted(mirror.link), mirror.experiment_id, mirror.run_id)
                 mirror.catch_up()
         except Exception as error:  # Whatever MLflow or its database raises, the folder still holds the sweep.
+            if mirror:
+                mirror.close()
             mirror, not_before = None, time.monotonic() + _RETRY_AFTER_S
             tries_left -= not more
             if not tries_left:
                 return Upload(redacted(uri), error=redacted(cause_of(error)))
-        more = more and bool(os.read(0, 65536))
+        more = more and has_more()
 
 
 def cause_of(error: BaseException) -> str:
-    while isinstance(deeper := error.__cause__ or error.__context__, Exception):
+    while not isinstance(error, CachesweepError) and isinstance(
+        deeper := error.__cause__ or error.__context__, Exception
+    ):
         error = deeper
     return (str(error).strip().splitlines() or [type(error).__name__])[0][:300]
 
@@ -131,11 +162,10 @@ def _main() -> None:
     if order:
         folder = SweepFolder(Path(order["folder"]))
         # A killed sweep's uploader may still be at work when its resume starts.
-        with FileLock(folder.path / ".mlflow.lock"):
-            upload = json.dumps(asdict(_deliver(order["uri"], order["experiment"], folder)))
-            with contextlib.suppress(Exception):
-                folder.write(folder.mirror_state, upload)
-        print(upload, flush=True)
+        with _delivering(folder):
+            upload = _deliver(order["uri"], order["experiment"], folder, lambda: bool(os.read(0, 65536)), may_fork=True)
+            _noted(folder, upload)
+        print(json.dumps(asdict(upload)), flush=True)
     os._exit(0)  # Unloading MLflow takes a third of a second.
 
 

@@ -12,16 +12,22 @@ from collections.abc import Collection
 from orchestrator.model.journal import Start
 from orchestrator.store.folder import SweepFolder
 from orchestrator.tracking.client import page_link
-from orchestrator.tracking.run_contents import CURVE_TAG, FINDINGS_FILE, FOOTPRINT, LONGEST_NAME, PARENT_KEY, SWEEP_TAG
+from orchestrator.tracking.run_contents import CURVE_TAG, FINDINGS_FILE, LONGEST_NAME, PARENT_KEY, SWEEP_TAG
+from orchestrator.tracking.x_axis import XAxis
 
 _CHARTS = ("latency_cycles", "bandwidth_gbps", "l1_hit_pct", "l2_hit_pct", "time_ns", "noise_pct")
 _MOST_RUNS = 100
 
 
-def view_tag(start: Start, metrics: Collection[str], has_curves: bool) -> tuple[str, str]:
-    """An experiment tag. The filter has to be inside it, since MLflow drops a view whose link has one."""
+def view_tag(start: Start, metrics: Collection[str], x_axis: XAxis | None) -> tuple[str, str]:
+    """An experiment tag, whose charts are bars where there is no x axis.
+
+    The filter has to be inside it, since MLflow drops a view whose link has one.
+    """
     sections = {"curves": "Curves", "counters": "counters", "others": "Model metrics"}
-    axes = [axis for axis, values in start.sweep.grid.axes.items() if len(values) > 1 and axis != "footprint"]
+    along = ("footprint", x_axis and x_axis.name)
+    axes = [axis for axis, values in start.sweep.grid.axes.items() if len(values) > 1 and axis not in along]
+    line = _line_settings(x_axis.metric, x_axis.is_logarithmic(start.sweep)) if x_axis else {}
     ordered = [name for name in _CHARTS if name in metrics] + sorted(set(metrics) - set(_CHARTS))
     state = {
         "searchFilter": f"tags.`{SWEEP_TAG}` = '{start.id}' AND tags.`{CURVE_TAG}` != '{PARENT_KEY}'",
@@ -38,7 +44,7 @@ def view_tag(start: Start, metrics: Collection[str], has_curves: bool) -> tuple[
             {"uuid": key, "name": name, "display": key == "curves", "isReordered": True, "columns": 2}
             for key, name in sections.items()
         ],
-        "compareRunCharts": [_chart(name, has_curves) for name in ordered],
+        "compareRunCharts": [_chart(name) | line for name in ordered],
         "isAccordionReordered": True,
     }
     # Every page of the experiment loads all its tags, so they are kept small.
@@ -47,27 +53,34 @@ def view_tag(start: Start, metrics: Collection[str], has_curves: bool) -> tuple[
     return f"mlflow.sharedViewState.{start.id}", json.dumps(view)
 
 
-def _chart(metric: str, has_curves: bool) -> dict[str, object]:
-    chart: dict[str, object] = {
+def _chart(metric: str) -> dict[str, object]:
+    return {
         "uuid": metric,
-        "type": "LINE" if has_curves else "BAR",
+        "type": "BAR",
         "metricKey": metric,
-        "metricSectionId": "curves" if metric in _CHARTS else "counters" if "/" in metric else "others",
+        "metricSectionId": "curves"
+        if metric in _CHARTS
+        else "counters"
+        if metric.startswith("counters/")
+        else "others",
         "runsCountToCompare": _MOST_RUNS,
         # MLflow adds a chart of its own for each metric that has no generated one.
         "isGenerated": True,
         "deleted": False,
     }
-    over_footprint: dict[str, object] = {
+
+
+def _line_settings(x_metric: str, is_logarithmic: bool) -> dict[str, object]:
+    return {
+        "type": "LINE",
         "xAxisKey": "metric",
-        "selectedXAxisMetricKey": FOOTPRINT,
+        "selectedXAxisMetricKey": x_metric,
         "useGlobalXaxisKey": False,
-        "xAxisScaleType": "log",
+        "xAxisScaleType": "log" if is_logarithmic else "linear",
         "scaleType": "linear",
         "lineSmoothness": 0,
         "displayPoints": True,
     }
-    return chart | over_footprint if has_curves else chart
 
 
 def colour_tag(place: int) -> dict[str, str]:

@@ -77,7 +77,7 @@ def test_mlflow_has_a_child_a_curve_with_params_versions_and_artifacts(played):
     assert "H100" in warm.data.params["gpu_model"]
     assert warm.data.tags["version.driver"]
     rates = sorted((m.step, round(m.value)) for m in client.get_metric_history(warm.info.run_id, "l2_hit_pct"))
-    assert rates == [(23000, 100), (28000, 0)]
+    assert rates == [(23 * 10**12, 100), (28 * 10**12, 0)]
 
 
 def test_no_process_and_no_stray_file_is_left(played):

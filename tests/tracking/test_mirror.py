@@ -1,13 +1,17 @@
 """The mirror must leave the same runs, however often it is cut off."""
 
+import json
+
 import pytest
-from harness import assert_each_point_once, runs_of
+from harness import ONE_CURVE, STAND_IN, assert_each_point_once, cachesweep, runs_of, sweeps_in
 from made_sweeps import READS, made_folder, measured, reviewed
 
 from orchestrator.model.outcome import Outcome
+from orchestrator.store.folder import SweepFolder
 from orchestrator.store.journal import read_journal
 from orchestrator.tracking.client import connect
 from orchestrator.tracking.mirror import Mirror
+from orchestrator.tracking.uploader import Upload, Uploader
 
 GRID = "grid.stride=[1,2]", "grid.footprint=[1MiB,8MiB,64MiB]"
 
@@ -93,3 +97,64 @@ def test_runs_filter_by_any_axis_node_or_gpu_model(tmp_path):
         "params.stride = '2' AND params.aperture = 'device' AND tags.node = 'node' AND params.gpu_model LIKE 'Stand%'"
     )
     assert [run.info.run_name for run in connect(uri).search_runs([mirror.experiment_id], query)] == ["read stride=2"]
+
+
+def test_forked_writers_leave_what_one_writer_does(tmp_path):
+    folder = reviewed(made_folder(tmp_path, *READS, "grid.stride=[1,2,3]", "grid.footprint=1MiB..64MiB:120"))
+    uploader = Uploader()
+    uploader.follow(folder, store(tmp_path / "forked.db"), "sweeps")
+    assert uploader.wait().error is None
+    Mirror(store(tmp_path / "alone.db"), "sweeps", folder).finish()
+    assert children_in(store(tmp_path / "forked.db"), folder) == children_in(store(tmp_path / "alone.db"), folder)
+
+
+@pytest.fixture
+def delivered(tmp_path):
+    """A sweep that was cut off, and a function that finishes it and delivers it again."""
+    uri, folder = store(tmp_path / "mlflow.db"), made_folder(tmp_path, *READS, *GRID)
+    early, whole = in_two_parts(folder)
+
+    def deliver(journal=whole):
+        folder.journal.write_text(journal)
+        Mirror(uri, "sweeps", reviewed(folder)).finish()
+        return runs_of(folder.path)
+
+    return folder, deliver(early), deliver
+
+
+@pytest.mark.parametrize("typed", ["mlflow.runName", "mlflow.note.content"])
+def test_what_was_typed_in_mlflow_stays_and_the_rest_is_updated(delivered, typed):
+    _, (client, before, _), deliver = delivered
+    (other,) = {"mlflow.runName", "mlflow.note.content"} - {typed}
+    client.set_tag(before.info.run_id, typed, f"{before.data.tags[typed]} Ask Ada.")
+    for _ in range(2):
+        tags = deliver()[1].data.tags
+        assert tags[typed] == f"{before.data.tags[typed]} Ask Ada."
+        assert tags[other] != before.data.tags[other]
+
+
+def test_children_of_a_deleted_parent_go_under_the_new_one(delivered):
+    folder, (client, deleted, before), deliver = delivered
+    client.delete_run(deleted.info.run_id)
+    _, parent, children = deliver()
+    assert {run.info.run_id for run in children} == {run.info.run_id for run in before}
+    assert {run.data.tags["mlflow.parentRunId"] for run in children} == {parent.info.run_id} != {deleted.info.run_id}
+    assert_each_point_once(folder.path, 6)
+
+
+def test_a_resume_with_a_longer_time_limit_and_more_values_is_delivered(tmp_path):
+    cachesweep("run", *STAND_IN, *ONE_CURVE, "grid.stride=[1,2]", "grid.footprint=1MiB", cwd=tmp_path)
+    (folder,) = sweeps_in(tmp_path)
+    wider = "timing.timeout_s=999", "grid.stride=[1,2,3]", "grid.footprint=[1MiB,2MiB]"
+    assert "MLflow: http" in cachesweep("resume", folder, *wider, cwd=tmp_path).stdout
+    assert_each_point_once(folder, 6)
+    assert sorted(run.data.params["footprint"] for run in runs_of(folder)[2]) == [str(1 << 20), str(2 << 20)]
+
+
+@pytest.mark.parametrize("content", ["", "{", "[]", "null", '{"uri": 5}', '{"uri": "x", "other": 1}', "\0\0"])
+def test_a_damaged_receipt_counts_as_none(content, tmp_path):
+    folder = SweepFolder(tmp_path)
+    folder.mirror_state.write_text(json.dumps({"uri": "http://host", "link": "here"}))
+    assert Upload.of(folder).link == "here"
+    folder.mirror_state.write_text(content)
+    assert Upload.of(folder) is None

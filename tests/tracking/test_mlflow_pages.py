@@ -2,19 +2,17 @@
 
 import json
 import re
-import signal
-import subprocess
 from types import SimpleNamespace
 
 import pytest
-from harness import COMMAND
-from made_sweeps import PROGRAM, launched, made_folder, reviewed
+from harness import ui_link
+from made_sweeps import PROGRAM, READS, launched, made_folder, reviewed
 from playwright.sync_api import expect
 from recorded import recorded_folder
 from standin import make_node
 
 from orchestrator.tracking.client import DEFAULT_UI, resolve_uri
-from orchestrator.tracking.uploader import Uploader
+from orchestrator.tracking.uploader import deliver_if_idle
 
 MARKUP = "<img src=x> [a](http://a.test) **b** _c_ `d` www.e.test @f :smile: | g"
 expect.set_options(timeout=30_000)
@@ -22,22 +20,22 @@ expect.set_options(timeout=30_000)
 
 @pytest.fixture(scope="module")
 def served(browser, tmp_path_factory):
-    """Two sweeps in one experiment, of which the hierarchy is the latest."""
+    """Several sweeps in one experiment, of which the hierarchy is the latest."""
     output_dir = tmp_path_factory.mktemp("sweeps")
-    grid = "grid.workload=matmul", "grid.size=[256,512]"
-    program = made_folder(output_dir, *grid, config_dir=PROGRAM, nodes=[make_node(MARKUP)], outcome=launched("gemm"))
-    hierarchy, links = recorded_folder(output_dir), []
-    for folder in (program, hierarchy):
-        uploader = Uploader()
-        uploader.follow(reviewed(folder), resolve_uri(None, output_dir), "sweeps")
-        links.append(uploader.wait().link)
-    with subprocess.Popen([*COMMAND, "ui", output_dir], stdout=subprocess.PIPE, text=True) as ui:
-        try:
-            link = ui.stdout.readline().split()[-1]
-            program_link = links[0].replace(DEFAULT_UI, link.partition("/#")[0])
-            yield SimpleNamespace(folder=hierarchy, link=link, program_link=program_link)
-        finally:
-            ui.send_signal(signal.SIGINT)
+    program = {"config_dir": PROGRAM, "nodes": [make_node(MARKUP)], "outcome": launched("gemm")}
+    folders = {
+        "bars": made_folder(output_dir, "grid.workload=matmul", "grid.cache_control=[all,none]", **program),
+        "sizes": made_folder(output_dir, "grid.workload=matmul", "grid.size=[256,512,1024]", **program),
+        "close": made_folder(output_dir, *READS, "grid.footprint=38MiB..42MiB:200"),
+        "hierarchy": recorded_folder(output_dir),
+    }
+    uploads = {
+        name: deliver_if_idle(resolve_uri(None, output_dir), "sweeps", reviewed(folder))
+        for name, folder in folders.items()
+    }
+    with ui_link(output_dir) as link:
+        links = {name: each.link.replace(DEFAULT_UI, link.partition("/#")[0]) for name, each in uploads.items()}
+        yield SimpleNamespace(folder=folders["hierarchy"], link=link, links=links)
 
 
 def follow(page, text):
@@ -84,9 +82,26 @@ def test_the_report_works_inside_the_artifact_viewer(served, page):
 
 
 def test_users_text_stays_text_and_single_points_are_bars(served, page):
-    page.goto(served.program_link)
+    page.goto(served.links["bars"])
     paragraph = page.locator("p", has_text="2 points: 2 ok")
     expect(paragraph).to_contain_text(MARKUP)
     expect(paragraph.locator("*")).to_have_count(0)
     charts = follow(page, "Compare the curves")
     expect(charts.locator(".js-plotly-plot").first.locator(".barlayer .point")).to_have_count(2)
+
+
+def first_line(page, link):
+    page.goto(link)
+    chart = follow(page, "Compare the curves").locator(".js-plotly-plot").first
+    expect(chart.locator(".scatterlayer .js-line").first).to_be_attached()
+    return chart.evaluate("plot => plot.data.filter(each => each.x?.length).map(each => [each.x, each.y])")[-1]
+
+
+def test_close_footprints_are_each_drawn_at_their_own_x(served, page):
+    footprints, gbps = first_line(page, served.links["close"])
+    assert len(set(footprints)) == 200
+    assert gbps == pytest.approx([7000 if size < 40 << 20 else 3000 for size in footprints])
+
+
+def test_a_parameter_is_the_x_axis_where_footprint_does_not_vary(served, page):
+    assert first_line(page, served.links["sizes"]) == [[256, 512, 1024], [256, 512, 1024]]

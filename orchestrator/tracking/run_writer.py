@@ -1,0 +1,94 @@
+"""Writes runs through MLflow's client, in an order that can be cut off anywhere."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple
+
+from mlflow import MlflowClient
+from mlflow.entities import Metric, Param, RunTag
+
+from orchestrator.tracking.lanes import Lanes
+from orchestrator.tracking.run_contents import LONGEST_NAME
+
+_LONGEST_VALUE = 5000
+_MOST_IN_A_BATCH = 1000  # MLflow's limit.
+
+Sample = tuple[str, float, int, int]  # The arguments of a Metric: name, value, time and step.
+
+
+@dataclass
+class StoredRun:
+    id: str = ""  # Empty until the store has it.
+    status: str = "RUNNING"
+    points: int = 0  # That the store is known to hold.
+    params: set[str] = field(default_factory=set)
+
+    def lacking(self, params: dict[str, str]) -> dict[str, str]:
+        """MLflow refuses a batch that would change a param."""
+        return {name: value for name, value in params.items() if name not in self.params}
+
+
+@dataclass(frozen=True)
+class Update:
+    run: StoredRun
+    name: str
+    at_ms: int
+    status: str
+    params: dict[str, str]
+    tags: dict[str, str]
+    samples: list[Sample]
+
+
+class Batch(NamedTuple):
+    run_id: str
+    samples: Sequence[Sample] = ()
+    params: Mapping[str, str] = {}
+    tags: Mapping[str, str] = {}
+
+
+def write_runs(lanes: Lanes, experiment_id: str, updates: Sequence[Update]) -> None:
+    """A batch is not atomic, so what marks an update as whole goes last and alone.
+
+    That is a run's status the first time, and after that its count of points.
+    """
+    new, grown = [each for each in updates if not each.run.id], [each for each in updates if each.run.id]
+    made = lanes.each(partial(create_run, experiment_id=experiment_id), [(e.name, e.at_ms, e.tags) for e in new])
+    for update, run_id in zip(new, made, strict=True):
+        update.run.id = run_id
+    lanes.each(log_batch, [batch for each in updates for batch in batches(each.run.id, each.samples, each.params)])
+    changed = [each for each in updates if each.run.status != each.status]
+    lanes.each(_close, [(each.run.id, each.status) for each in changed if each.run.points])
+    lanes.each(log_batch, [Batch(each.run.id, tags=each.tags) for each in grown])
+    lanes.each(_close, [(each.run.id, each.status) for each in updates if not each.run.points])
+
+
+def batches(run_id: str, samples: Sequence[Sample], params: Mapping[str, str]) -> Iterator[Batch]:
+    """One request each. MLflow is fastest with few names in a batch, and each one's highest step first."""
+    ordered = sorted(samples, key=lambda sample: (sample[0], -sample[3]))
+    first = max(0, _MOST_IN_A_BATCH - len(params))
+    yield Batch(run_id, ordered[:first], params)
+    for at in range(first, len(ordered), _MOST_IN_A_BATCH):
+        yield Batch(run_id, ordered[at : at + _MOST_IN_A_BATCH])
+
+
+def create_run(client: MlflowClient, run: tuple[str, int, Mapping[str, str]], experiment_id: str) -> str:
+    name, at_ms, tags = run
+    return str(client.create_run(experiment_id, at_ms, as_stored(tags), name[:LONGEST_NAME]).info.run_id)
+
+
+def log_batch(client: MlflowClient, batch: Batch) -> None:
+    client.log_batch(
+        batch.run_id,
+        [Metric(*each) for each in batch.samples],
+        [Param(*each) for each in as_stored(batch.params).items()],
+        [RunTag(*each) for each in as_stored(batch.tags).items()],
+    )
+
+
+def as_stored(values: Mapping[str, str]) -> dict[str, str]:
+    return {name: value[:_LONGEST_VALUE] for name, value in values.items()}
+
+
+def _close(client: MlflowClient, ending: tuple[str, str]) -> None:
+    client.set_terminated(*ending)
