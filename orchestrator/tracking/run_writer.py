@@ -1,8 +1,10 @@
 """Writes runs through MLflow's client, in an order that can be cut off anywhere."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import groupby
+from operator import itemgetter
 from typing import NamedTuple
 
 from mlflow import MlflowClient
@@ -56,20 +58,27 @@ def write_runs(lanes: Lanes, experiment_id: str, updates: Sequence[Update]) -> N
     made = lanes.each(partial(create_run, experiment_id=experiment_id), [(e.name, e.at_ms, e.tags) for e in new])
     for update, run_id in zip(new, made, strict=True):
         update.run.id = run_id
-    lanes.each(log_batch, [batch for each in updates for batch in batches(each.run.id, each.samples, each.params)])
+    of_runs = [batches(each.run.id, each.samples, each.params) for each in updates]
+    lanes.each(log_batch, [first for first, *_ in of_runs])
+    lanes.each(log_batch, [batch for _, *later in of_runs for batch in later])
     changed = [each for each in updates if each.run.status != each.status]
     lanes.each(_close, [(each.run.id, each.status) for each in changed if each.run.points])
     lanes.each(log_batch, [Batch(each.run.id, tags=each.tags) for each in grown])
     lanes.each(_close, [(each.run.id, each.status) for each in updates if not each.run.points])
 
 
-def batches(run_id: str, samples: Sequence[Sample], params: Mapping[str, str]) -> Iterator[Batch]:
-    """One request each. MLflow is fastest with few names in a batch, and each one's highest step first."""
-    ordered = sorted(samples, key=lambda sample: (sample[0], -sample[3]))
-    first = max(0, _MOST_IN_A_BATCH - len(params))
-    yield Batch(run_id, ordered[:first], params)
-    for at in range(first, len(ordered), _MOST_IN_A_BATCH):
-        yield Batch(run_id, ordered[at : at + _MOST_IN_A_BATCH])
+def batches(run_id: str, samples: Sequence[Sample], params: Mapping[str, str]) -> list[Batch]:
+    """One request each. Two that bring the same new name collide in PostgreSQL, so the first brings every name."""
+    if len(samples) + len(params) <= _MOST_IN_A_BATCH:
+        return [Batch(run_id, samples, params)]
+    # MLflow is fastest with few names in a batch, and once it has each name's highest step.
+    highest, rest = [], []
+    for _, of_name in groupby(sorted(samples, key=itemgetter(0, 3)), itemgetter(0)):
+        *lower, last = of_name
+        highest.append(last)
+        rest += lower
+    parts = (rest[at : at + _MOST_IN_A_BATCH] for at in range(0, len(rest), _MOST_IN_A_BATCH))
+    return [Batch(run_id, highest, params), *(Batch(run_id, part) for part in parts)]
 
 
 def create_run(client: MlflowClient, run: tuple[str, int, Mapping[str, str]], experiment_id: str) -> str:

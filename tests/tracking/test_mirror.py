@@ -1,9 +1,19 @@
 """The mirror must leave the same runs, however often it is cut off."""
 
 import json
+import os
 
 import pytest
-from harness import ONE_CURVE, STAND_IN, assert_each_point_once, cachesweep, runs_of, sweeps_in
+from harness import (
+    ONE_CURVE,
+    STAND_IN,
+    assert_each_point_once,
+    cachesweep,
+    marked_processes,
+    runs_of,
+    sweeps_in,
+    wait_for,
+)
 from made_sweeps import READS, made_folder, measured, reviewed
 
 from orchestrator.model.outcome import Outcome
@@ -106,6 +116,21 @@ def test_forked_writers_leave_what_one_writer_does(tmp_path):
     assert uploader.wait().error is None
     Mirror(store(tmp_path / "alone.db"), "sweeps", folder).finish()
     assert children_in(store(tmp_path / "forked.db"), folder) == children_in(store(tmp_path / "alone.db"), folder)
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="one core has one writer")
+def test_forked_writers_end_with_a_killed_uploader(tmp_path, monkeypatch):
+    folder = reviewed(made_folder(tmp_path, *READS, "grid.footprint=1MiB..64MiB:300"))
+    monkeypatch.setenv("MARK", str(tmp_path))
+    uploader = Uploader()
+    uploader.follow(folder, store(tmp_path / "mlflow.db"), "sweeps")
+    (process,) = wait_for(lambda: marked_processes(tmp_path, "tracking.uploader"), "the uploader")
+    wait_for(process.children, "its writers")
+    process.kill()
+    assert "ended early" in uploader.wait().error
+    wait_for(lambda: not marked_processes(tmp_path, "tracking.uploader"), "its writers to end")
+    Mirror(store(tmp_path / "mlflow.db"), "sweeps", folder).finish()
+    assert_each_point_once(folder.path, 300)
 
 
 @pytest.fixture
