@@ -32,10 +32,13 @@ class Lanes:
         self._forks: Executor | None = None
 
     def each(self, call: Callable[[MlflowClient, _Job], _Result], jobs: Sequence[_Job]) -> list[_Result]:
-        """`call` may run in another process, so it has to be a module's function and change nothing here."""
+        return list((self._threads.map if self._threads else map)(partial(call, self._client), jobs))
+
+    def each_large(self, call: Callable[[MlflowClient, _Job], _Result], jobs: Sequence[_Job]) -> list[_Result]:
+        """Only these are worth a fork: small calls would just queue for the database. `call` must pickle."""
         if self._most_forks > 1 and len(jobs) > 2:
             return list(self._forked().map(partial(_in_fork, call), jobs))
-        return list((self._threads.map if self._threads else map)(partial(call, self._client), jobs))
+        return self.each(call, jobs)
 
     def close(self) -> None:
         for executor in filter(None, (self._threads, self._forks)):

@@ -50,7 +50,7 @@ class Mirror:
             self._runs = {key: _stored(run) for key, run in found.items()}
             self._parent = self._runs.pop(PARENT_KEY, StoredRun())
             self.run_id = self._parent.id or create_run(
-                self._client, (start.id, start.at_ms, self._identity(PARENT_KEY)), self.experiment_id
+                self._client, self.experiment_id, start.id, start.at_ms, self._identity(PARENT_KEY)
             )
             params = self._parent.lacking(contents.sweep_params(whole.starts[0]))
             log_batch(self._client, Batch(self.run_id, (), params, contents.sweep_tags(start)))

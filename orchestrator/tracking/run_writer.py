@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from itertools import groupby
 from operator import itemgetter
 from typing import NamedTuple
@@ -15,6 +14,7 @@ from orchestrator.tracking.run_contents import LONGEST_NAME
 
 _LONGEST_VALUE = 5000
 _MOST_IN_A_BATCH = 1000  # MLflow's limit.
+_LARGE_BATCH = 200
 
 Sample = tuple[str, float, int, int]  # The arguments of a Metric: name, value, time and step.
 
@@ -55,16 +55,17 @@ def write_runs(lanes: Lanes, experiment_id: str, updates: Sequence[Update]) -> N
     That is a run's status the first time, and after that its count of points.
     """
     new, grown = [each for each in updates if not each.run.id], [each for each in updates if each.run.id]
-    made = lanes.each(partial(create_run, experiment_id=experiment_id), [(e.name, e.at_ms, e.tags) for e in new])
+    made = lanes.each(lambda client, each: create_run(client, experiment_id, each.name, each.at_ms, each.tags), new)
     for update, run_id in zip(new, made, strict=True):
         update.run.id = run_id
     of_runs = [batches(each.run.id, each.samples, each.params) for each in updates]
-    lanes.each(log_batch, [first for first, *_ in of_runs])
-    lanes.each(log_batch, [batch for _, *later in of_runs for batch in later])
-    changed = [each for each in updates if each.run.status != each.status]
-    lanes.each(_close, [(each.run.id, each.status) for each in changed if each.run.points])
+    firsts = [first for first, *_ in of_runs]
+    lanes.each(log_batch, [first for first in firsts if len(first.samples) < _LARGE_BATCH])
+    lanes.each_large(log_batch, [first for first in firsts if len(first.samples) >= _LARGE_BATCH])
+    lanes.each_large(log_batch, [batch for _, *later in of_runs for batch in later])
+    lanes.each(_close, [each for each in updates if each.run.points and each.run.status != each.status])
     lanes.each(log_batch, [Batch(each.run.id, tags=each.tags) for each in grown])
-    lanes.each(_close, [(each.run.id, each.status) for each in updates if not each.run.points])
+    lanes.each(_close, [each for each in updates if not each.run.points])
 
 
 def batches(run_id: str, samples: Sequence[Sample], params: Mapping[str, str]) -> list[Batch]:
@@ -81,8 +82,7 @@ def batches(run_id: str, samples: Sequence[Sample], params: Mapping[str, str]) -
     return [Batch(run_id, highest, params), *(Batch(run_id, part) for part in parts)]
 
 
-def create_run(client: MlflowClient, run: tuple[str, int, Mapping[str, str]], experiment_id: str) -> str:
-    name, at_ms, tags = run
+def create_run(client: MlflowClient, experiment_id: str, name: str, at_ms: int, tags: Mapping[str, str]) -> str:
     return str(client.create_run(experiment_id, at_ms, as_stored(tags), name[:LONGEST_NAME]).info.run_id)
 
 
@@ -99,5 +99,5 @@ def as_stored(values: Mapping[str, str]) -> dict[str, str]:
     return {name: value[:_LONGEST_VALUE] for name, value in values.items()}
 
 
-def _close(client: MlflowClient, ending: tuple[str, str]) -> None:
-    client.set_terminated(*ending)
+def _close(client: MlflowClient, update: Update) -> None:
+    client.set_terminated(update.run.id, update.status)
