@@ -8,7 +8,7 @@ from orchestrator.cluster.nodes import open_cluster, resolve_kind
 from orchestrator.model.errors import CachesweepError, InputError
 from orchestrator.model.hardware import Diagnosis
 from orchestrator.model.sweep import Sweep
-from orchestrator.store.secrets import redacted
+from orchestrator.store.secrets import public_address
 from orchestrator.tracking.client import connect, resolve_uri, sqlite_path
 
 _HERE = "this machine"
@@ -52,5 +52,5 @@ def _tracking(uri: str) -> Diagnosis:
         from orchestrator.tracking.uploader import cause_of
 
         fix = "Start the server or correct tracking.uri. One that answers 403 needs --allowed-hosts."
-        return Diagnosis(check="MLflow", ok=False, found=redacted(f"{uri}: {cause_of(error)}"), fix=fix)
-    return Diagnosis(check="MLflow", ok=True, found=f"{redacted(uri)} answers")
+        return Diagnosis(check="MLflow", ok=False, found=f"{public_address(uri)}: {cause_of(error, uri)}", fix=fix)
+    return Diagnosis(check="MLflow", ok=True, found=f"{public_address(uri)} answers")

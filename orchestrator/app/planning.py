@@ -19,7 +19,7 @@ from orchestrator.model.work import Point
 from orchestrator.planning.grid import count_points, refuse_past_limit
 from orchestrator.planning.placement import GpuStates
 from orchestrator.planning.planner import Plan, make_plan, refuse_too_many
-from orchestrator.store.secrets import public_address, with_login_escaped
+from orchestrator.store.secrets import public_address
 from orchestrator.tracking.client import resolve_uri
 from orchestrator.worker.recording import Recording
 
@@ -42,7 +42,7 @@ def load_sweep(overrides: Sequence[str], config_dir: Path | None) -> tuple[Sweep
             raise InputError(f"cluster.{key}: this needs cluster={kind} as well.")
     if sweep.tracking.enabled and (sweep.tracking.uri or os.environ.get("MLFLOW_TRACKING_URI")):
         # Fixed now, so that a resume from another folder or shell finds the same store.
-        uri = with_login_escaped(resolve_uri(sweep.tracking.uri, Path(sweep.output_dir)))
+        uri = resolve_uri(sweep.tracking.uri, Path(sweep.output_dir))
         tracking = sweep.tracking.model_copy(update={"uri": uri})
         sweep = sweep.model_copy(update={"tracking": tracking})
     return sweep, config_yaml

@@ -1,14 +1,13 @@
 """`resume`: decides what a stored sweep still needs, and refuses what would not match it."""
 
 import contextlib
-import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from orchestrator.app.consent import what_would_run
 from orchestrator.app.measuring import Observer
 from orchestrator.app.planning import load_sweep
-from orchestrator.app.running import Ending, experiment_name, run_sweep, upload_from
+from orchestrator.app.running import Ending, run_sweep, upload_from
 from orchestrator.model.commands import command_for_sweep
 from orchestrator.model.errors import CachesweepError, InputError
 from orchestrator.model.journal import StoredSweep
@@ -19,8 +18,8 @@ from orchestrator.model.topology import covers_every_node
 from orchestrator.store.folder import SweepFolder
 from orchestrator.store.history import History
 from orchestrator.store.ownership import is_own
-from orchestrator.store.secrets import HIDDEN, public_address, redacted, with_login_escaped
-from orchestrator.tracking.client import resolve_uri
+from orchestrator.store.secrets import HIDDEN, public_address, redacted
+from orchestrator.tracking.client import carried_along, experiment_name, resolve_uri, sqlite_path
 from orchestrator.tracking.uploader import Upload, Uploader
 
 
@@ -35,12 +34,13 @@ def resume_sweep(
     with folder.exclusively():
         history = History.of(folder)
         stored, is_foreign = history.start.sweep, not is_own(folder, history)
-        tracking = TrackingSettings.model_validate(stored.tracking)
-        if is_foreign and tracking.uri:
+        uri = carried_along(stored.tracking["uri"], Path(stored.output_dir), folder.path.parent)
+        is_beside = uri and (path := sqlite_path(uri)) and path.resolve().is_relative_to(folder.path.parent)
+        if is_foreign and uri and not is_beside:
             # It would get this user's MLflow token.
-            observer.tell(f"This sweep was started elsewhere, so its store, {printable(tracking.uri)}, is not used.")
-            tracking = tracking.model_copy(update={"uri": None})
-        tracking = _tracking(tracking, overrides)
+            observer.tell(f"This sweep was started elsewhere, so its store, {printable(uri)}, is not used.")
+            uri = None
+        tracking = _tracking(TrackingSettings.model_validate(stored.tracking | {"uri": uri}), overrides)
         has_old_times = not history.methods.isdisjoint(FORMAT_1_METHODS)
         is_complete = history.remaining == 0 or (has_old_times and overrides)
         asks_nothing_new = is_complete and not config_dir and all(map(_is_about_tracking, overrides))
@@ -121,12 +121,12 @@ def _tracking(stored: TrackingSettings, overrides: Sequence[str]) -> TrackingSet
         named = {key: value for key, value in asked if any(f"tracking.{key}=" in each for each in given)}
         tracking = stored.model_copy(update=named | {"enabled": asked.enabled})
     if tracking.enabled and tracking.uri and HIDDEN in tracking.uri:
-        uri = os.environ.get("MLFLOW_TRACKING_URI", "")
-        if public_address(with_login_escaped(uri)) != tracking.uri:
+        uri = resolve_uri(None, Path())
+        if public_address(uri) != tracking.uri:
             raise InputError(
                 f"tracking.uri: the password or token of {tracking.uri} is not stored. Add tracking.uri=... with it."
             )
-        return tracking.model_copy(update={"uri": with_login_escaped(uri)})
+        return tracking.model_copy(update={"uri": uri})
     return tracking
 
 

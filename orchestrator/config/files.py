@@ -85,7 +85,7 @@ def integer_literal(value: Scalar) -> Scalar:
 
 
 def load_mapping(path: Path, keeps_references: Collection[str] = (), resolves: Collection[str] = ()) -> dict[str, Any]:
-    """Under the keys of `keeps_references`, `${oc.env:NAME}` is left as it is. Those of `resolves` may hold a secret."""
+    """Under the keys of `keeps_references`, `${oc.env:NAME}` is left as it is. `resolves` may take a secret."""
     with reading(path), numbers_as_typed():
         loaded = OmegaConf.load(path)
         refuse_secret_variables(raw := OmegaConf.to_container(loaded), [*keeps_references, *resolves])

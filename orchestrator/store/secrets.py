@@ -54,7 +54,7 @@ def with_login_escaped(uri: str) -> str:
     scheme, login, rest = _split(uri)
     user, colon, password = login.partition(":")
     is_path = "/" in user or re.match(r"\d+/", password)
-    if not scheme.startswith("http") or not colon or is_path:
+    if not scheme or not colon or is_path:
         return uri
     return f"{scheme}{quote(user, safe='%')}:{quote(password, safe='%')}@{rest}"
 

@@ -32,6 +32,7 @@ def test_an_address_without_credentials_is_kept(uri):
 
 def test_a_slash_in_a_password_does_not_change_the_host():
     assert with_login_escaped("http://me@a.org:p/q@host/x") == "http://me%40a.org:p%2Fq@host/x"
+    assert with_login_escaped("postgresql://me:p@q@host/x") == "postgresql://me:p%40q@host/x"
 
 
 @pytest.mark.parametrize("uri", [*list(SECRET_ADDRESSES)[:4], "postgresql+absent://me:a@b hunter2@127.0.0.1:9/db"])
