@@ -60,7 +60,10 @@ class Mirror:
                     self._client.set_tag(run.info.run_id, _PARENT_TAG, self.run_id)
         # A wider grid might choose another axis, and would then send the stored points again.
         stored_axes = (XAxis.of_run(run.data.tags) for run in children)
-        self._x_axis = min(stored_axes, key=lambda axis: axis.is_footprint, default=None) or XAxis.of(start.sweep)
+        x_axis = min(stored_axes, key=lambda axis: axis.is_footprint, default=None) or XAxis.of(start.sweep)
+        self._x_axis = x_axis.with_words_of([each.sweep for each in whole.starts])
+        # With lines lost, the points that a run holds are no longer the journal's first.
+        self._held_steps = {key: self._steps_of(found[key]) for key in self._runs} if whole.damaged_at else {}
 
     @property
     def link(self) -> str:
@@ -113,6 +116,12 @@ class Mirror:
                 self._client.delete_run(run.info.run_id)
         return runs
 
+    def _steps_of(self, run: Run) -> set[int]:
+        if not _stored(run).points:
+            return set()
+        history = self._client.get_metric_history(run.info.run_id, XAxis.of_run(run.data.tags).metric)
+        return {each.step for each in history} or {0}
+
     def _search(self) -> Iterator[Run]:
         query, token = f"tags.`{SWEEP_TAG}` = '{self._start.id}'", None
         while True:
@@ -131,7 +140,10 @@ class Mirror:
                     points = by_series.setdefault(series.key, (series, {}))[1]
                     points.setdefault(str(row["point"]), (entry.at_ms, []))[1].append(row)
         updates = {key: self._update(series, list(points.values())) for key, (series, points) in by_series.items()}
-        if due := {key: update for key, update in updates.items() if update.run.points < self._tallies[key].points}:
+        due = {
+            key: each for key, each in updates.items() if each.samples or each.run.points < self._tallies[key].points
+        }
+        if due:
             with taking_turns(self._uri):
                 write_runs(self._lanes, self.experiment_id, list(due.values()))
         for key, update in due.items():
@@ -142,8 +154,8 @@ class Mirror:
         samples: list[Sample] = []
         for at_ms, rows in points:
             tally.add(rows)
-            if tally.points > run.points:
-                step = series.x_axis.step(rows[0][series.x_axis.name])
+            step, held = series.x_axis.step(rows[0][series.x_axis.name]), self._held_steps.get(series.key)
+            if tally.points > run.points if held is None else step not in held:
                 values = contents.point_metrics(self._start.sweep, series.x_axis, rows)
                 samples += [(name, value, at_ms, step) for name, value in values.items()]
                 self._metrics.update(values)

@@ -97,7 +97,7 @@ def point_metrics(sweep: StoredSweep, x_axis: XAxis, rows: Sequence[Row]) -> dic
     values = {name: row.get(name) for name in _HEADLINES} | derived_rates(row)
     for name, label in (sweep.counters | sweep.peer_counters).items():
         values[_counter_metric(label)] = lookup(row, name)
-    values |= {FOOTPRINT: rows[0]["footprint"], x_axis.metric: rows[0][x_axis.name]}
+    values |= {FOOTPRINT: rows[0]["footprint"], x_axis.metric: x_axis.number(rows[0][x_axis.name])}
     values["failed"] = 1 if rows[0]["status"] == "failed" else None
     numbers = {name: float(value) for name, value in values.items() if isinstance(value, int | float)}
     # MLflow would store infinity as a large number.

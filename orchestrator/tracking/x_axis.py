@@ -2,8 +2,8 @@
 
 import math
 import struct
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from statistics import median
 
 from orchestrator.model.journal import StoredSweep
@@ -13,6 +13,7 @@ _AXIS_TAG, _STEPS_TAG = "x_axis", "cachesweep.steps"
 # MLflow's step axis is linear, so a footprint's step is logarithmic. The finer scale tells bytes apart up to 1 TiB.
 _STEPS_AN_OCTAVE = {"log2": 10**12, "coarse_log2": 1000}
 _EXACT_BITS = 53  # A browser holds a step as a float.
+_MOST_RUNS_OF_WORDS = 64  # A run for each word can be filtered by it, but costs a server 40 ms.
 
 
 @dataclass(frozen=True)
@@ -21,14 +22,20 @@ class XAxis:
 
     name: str = "footprint"
     steps: str = "log2"
+    positions: Mapping[object, int] = field(default_factory=dict, compare=False)  # Of its words, where it has words.
 
     @classmethod
     def of(cls, sweep: StoredSweep) -> "XAxis":
-        """As in the report: footprint where it varies, else the numeric parameter that varies most."""
+        """Footprint where it varies, else the parameter that varies most: numeric, or a long list of words."""
         used = {axis for workload in sweep.workloads.values() for axis in workload.axes}
         counts = {axis: len(_numbers(sweep, axis)) for axis in sweep.grid.axes if axis in used - {"footprint"}}
+        if "footprint" in used and varies_footprint(sweep):
+            return cls()
+        words = {axis: len(sweep.grid.axes[axis]) for axis in counts if not counts[axis]}
+        if max(words.values(), default=0) > max([_MOST_RUNS_OF_WORDS, *counts.values()]):
+            return cls(max(words, key=words.__getitem__), "position")
         name = max(counts, key=counts.__getitem__, default=None)
-        if ("footprint" in used and varies_footprint(sweep)) or not name or counts[name] < 2:
+        if not name or counts[name] < 2:
             return cls()
         is_whole = all(_is_step(value) for value in _numbers(sweep, name))
         return cls(name, "value" if is_whole else "float_bits")
@@ -37,6 +44,16 @@ class XAxis:
     def of_run(cls, tags: Mapping[str, str]) -> "XAxis":
         """A run of cachesweep 0.1 has neither tag."""
         return cls(tags.get(_AXIS_TAG, "footprint"), tags.get(_STEPS_TAG, "coarse_log2"))
+
+    def with_words_of(self, sweeps: Sequence[StoredSweep]) -> "XAxis":
+        """In the order in which they first came, so that a wider grid moves none."""
+        if self.steps != "position":
+            return self
+        words = dict.fromkeys(word for sweep in sweeps for word in sweep.grid.axes.get(self.name, ()))
+        return replace(self, positions={word: position for position, word in enumerate(words)})
+
+    def number(self, value: object) -> object:
+        return self.positions.get(value, value)
 
     @property
     def tags(self) -> dict[str, str]:
@@ -51,9 +68,13 @@ class XAxis:
         return FOOTPRINT if self.is_footprint else f"params/{self.name}"
 
     def admits(self, value: object) -> bool:
+        if self.steps == "position":
+            return value in self.positions
         return _is_number(value) and (self.steps != "value" or _is_step(value))
 
     def step(self, value: object) -> int:
+        if self.steps == "position":
+            return self.positions[value]
         if not isinstance(value, int | float):
             return 0
         if self.is_footprint:

@@ -99,6 +99,39 @@ def test_a_request_that_fails_loses_and_doubles_nothing(method, arrives, tmp_pat
     assert sorted(run.data.params["stride"] for run in runs_of(folder.path, uri)[2]) == ["1", "2"]
 
 
+def test_points_measured_after_damage_arrive_in_any_order(tmp_path):
+    uri, folder = store(tmp_path / "store.db"), made_folder(tmp_path, *READS, "grid.footprint=[1MiB,8MiB,64MiB]")
+    start, ends, middle, end = in_two_parts(folder)[1].splitlines(keepends=True)
+    folder.journal.write_text(start + ends)
+    Mirror(uri, "sweeps", folder).finish()
+    folder.journal.write_text(start + "damaged\n" + start + middle + ends + end)
+    Mirror(uri, "sweeps", folder).finish()
+    client, _, (child,) = runs_of(folder.path, uri)
+    sizes = sorted(each.value for each in client.get_metric_history(child.info.run_id, "footprint_bytes"))
+    assert (sizes, child.data.tags["points"]) == ([1 << 20, 8 << 20, 64 << 20], "3")
+
+
+def test_a_long_list_of_words_is_one_run_whose_positions_survive_a_wider_grid(tmp_path):
+    (tmp_path / "workload").mkdir()
+    (tmp_path / "workload" / "mine.yaml").write_text('command: [app, "{shape}", "{footprint}"]\nparameters: {shape: a}')
+
+    def outcome(sweep, site, point):
+        return measured(sweep, site, point, gbps=int(point.curve.params["shape"][1:]))
+
+    def sweep_of(numbers):
+        grid = "grid.workload=mine", "grid.footprint=1MiB", f"grid.shape=[{','.join(f's{n}' for n in numbers)}]"
+        return made_folder(tmp_path, *grid, outcome=outcome, config_dir=tmp_path)
+
+    uri, folder, wider = store(tmp_path / "store.db"), sweep_of(range(2, 72)), sweep_of(range(1, 72))
+    Mirror(uri, "sweeps", folder).finish()
+    start, added, *_ = wider.journal.read_text().replace(wider.path.name, folder.path.name).splitlines(keepends=True)
+    folder.journal.write_text(folder.journal.read_text() + start + added)
+    Mirror(uri, "sweeps", folder).finish()
+    client, _, (child,) = runs_of(folder.path, uri)
+    found = {each.step: round(each.value) for each in client.get_metric_history(child.info.run_id, "bandwidth_gbps")}
+    assert found == dict(enumerate([*range(2, 72), 1]))
+
+
 def test_runs_filter_by_any_axis_node_or_gpu_model(tmp_path):
     uri, folder = store(tmp_path / "store.db"), made_folder(tmp_path, *READS, *GRID)
     mirror = Mirror(uri, "sweeps", folder)
