@@ -12,6 +12,8 @@ from collections.abc import Callable
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 
+import psutil
+
 from orchestrator.model.errors import CachesweepError, InputError
 from orchestrator.store.folder import SweepFolder
 from orchestrator.store.secrets import HIDDEN, public_address
@@ -23,6 +25,10 @@ _HOST, _USUAL_PORT = "127.0.0.1", 5000
 _START_TIMEOUT_S = 120
 
 
+class _NeverListenedError(CachesweepError):
+    pass
+
+
 def serve_ui(output_dir: Path, port: int | None, announce: Callable[[str, bool], None]) -> None:
     """Calls announce(link, whether we serve it), then serves until interrupted."""
     latest = _latest_upload(output_dir)
@@ -30,7 +36,17 @@ def serve_ui(output_dir: Path, port: int | None, announce: Callable[[str, bool],
         announce(str(latest.link), False)
         return
     uri = _with_credentials(latest.uri, output_dir)
-    port = _free_port(port)
+    chosen = _free_port(port)
+    try:
+        _serve(latest, uri, output_dir, chosen, announce)
+    except _NeverListenedError:
+        if port or chosen != _USUAL_PORT:
+            raise
+        # Another server may have taken the port while ours was starting.
+        _serve(latest, uri, output_dir, _free_port(None), announce)
+
+
+def _serve(latest: Upload, uri: str, output_dir: Path, port: int, announce: Callable[[str, bool], None]) -> None:
     argv = [
         sys.executable,
         "-P",
@@ -49,14 +65,15 @@ def serve_ui(output_dir: Path, port: int | None, announce: Callable[[str, bool],
     with tempfile.TemporaryFile() as log:
         server = subprocess.Popen(argv, env=env, cwd=output_dir, stdout=log, stderr=log, start_new_session=True)
         try:
-            if _becomes_healthy(server, port):
+            if is_up := _becomes_healthy(server, port):
                 announce(
                     run_link(uri, str(latest.experiment_id), str(latest.run_id), f"http://{_HOST}:{port}"),
                     True,
                 )
                 server.wait()
             log.seek(0)
-            raise CachesweepError(f"MLflow's server stopped:\n{log.read()[-1500:].decode(errors='replace')}")
+            error = CachesweepError if is_up else _NeverListenedError
+            raise error(f"MLflow's server stopped:\n{log.read()[-1500:].decode(errors='replace')}")
         finally:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(server.pid, signal.SIGTERM)
@@ -90,6 +107,15 @@ def _free_port(wanted: int | None) -> int:
     raise InputError(f"--port: {wanted} is taken or not allowed. Choose another.")
 
 
+def _listens_on(server: subprocess.Popen[bytes], port: int) -> bool:
+    """An answer may come from someone else's server, which has other runs."""
+    with contextlib.suppress(psutil.Error):
+        parent = psutil.Process(server.pid)
+        sockets = (each for process in (parent, *parent.children(recursive=True)) for each in process.net_connections())
+        return any(each.status == psutil.CONN_LISTEN and each.laddr and each.laddr.port == port for each in sockets)
+    return False
+
+
 def _becomes_healthy(server: subprocess.Popen[bytes], port: int) -> bool:
     deadline = time.monotonic() + _START_TIMEOUT_S
     while server.poll() is None and time.monotonic() < deadline:
@@ -98,7 +124,7 @@ def _becomes_healthy(server: subprocess.Popen[bytes], port: int) -> bool:
             contextlib.closing(HTTPConnection(_HOST, port, 5)) as connection,
         ):
             connection.request("GET", "/health")
-            if connection.getresponse().status == 200:
+            if connection.getresponse().status == 200 and _listens_on(server, port):
                 return True
         time.sleep(0.2)
     return False

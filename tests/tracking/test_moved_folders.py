@@ -4,6 +4,7 @@ import contextlib
 import shutil
 import sqlite3
 import tarfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import urlopen
@@ -72,6 +73,13 @@ def test_ui_serves_a_sweep_copied_alone_to_an_odd_path(tmp_path):
     copy = shutil.copytree(original, tmp_path / ODD / original.name)
     (copy / "report.html").write_text("the copy's")
     assert served_report(tmp_path / ODD) == b"the copy's"
+
+
+def test_two_uis_started_together_each_serve_their_own_store(tmp_path):
+    folders = [swept(tmp_path / name) for name in ("one", "two")]
+    with ThreadPoolExecutor() as pool:
+        served = list(pool.map(served_report, [each.parent for each in folders]))
+    assert served == [(each / "report.html").read_bytes() for each in folders]
 
 
 def test_a_store_elsewhere_and_a_place_that_the_user_chose_are_kept(tmp_path):
