@@ -95,9 +95,9 @@ class Measuring:
         spans, present = [], {node.name for node in self._start.nodes}
         pinned: dict[int, tuple[Site, ...]] = {}
         for span in {span.curve.id: span for span in self._spans}.values():
-            added = footprints_around_steps(self._recorder.costs[span.curve.id])
             if not span.sites:
                 continue
+            added = footprints_around_steps(self._recorder.costs[span.curve.id])
             is_excluded = exclusion(exclusions_for(self._sweep.grid, span.curve.axes()), span.sites[0].gpu.l2_bytes)
             available = [
                 size for size in added if not (is_excluded(size) or self._unavailable(Point(span.curve, size)))

@@ -29,7 +29,8 @@ _MOST_CURVES_COMPILED = 16
 def load_sweep(overrides: Sequence[str], config_dir: Path | None) -> tuple[Sweep, str]:
     """The sweep and its resolved YAML, after every check that needs no node."""
     sweep, config_yaml = compose_sweep(overrides, config_dir)
-    config_yaml = _without_credentials(config_yaml)
+    if sweep.tracking.uri:
+        config_yaml = _with_uri(config_yaml, public_address(sweep.tracking.uri))
     refuse_past_limit(count_points(sweep))
     expected = (name for each in sweep.workloads.values() for name in each.counters_named())
     if own := {*sweep.counters, *sweep.peer_counters, *expected} - shipped_counters():
@@ -48,11 +49,9 @@ def load_sweep(overrides: Sequence[str], config_dir: Path | None) -> tuple[Sweep
     return sweep, config_yaml
 
 
-def _without_credentials(config_yaml: str) -> str:
+def _with_uri(config_yaml: str, uri: str) -> str:
     config = yaml.safe_load(config_yaml)
-    if not (uri := config["tracking"].get("uri")):
-        return config_yaml
-    config["tracking"]["uri"] = public_address(uri)
+    config["tracking"]["uri"] = uri
     return yaml.safe_dump(config, sort_keys=False, allow_unicode=True, default_flow_style=None)
 
 

@@ -18,8 +18,8 @@ from orchestrator.model.topology import covers_every_node
 from orchestrator.store.folder import SweepFolder
 from orchestrator.store.history import History
 from orchestrator.store.ownership import is_own
-from orchestrator.store.secrets import HIDDEN, public_address, redacted
-from orchestrator.tracking.client import carried_along, experiment_name, resolve_uri, sqlite_path
+from orchestrator.store.secrets import redacted
+from orchestrator.tracking.client import carried_along, experiment_name, resolve_uri, sqlite_path, with_credentials
 from orchestrator.tracking.uploader import Upload, Uploader
 
 
@@ -120,9 +120,8 @@ def _tracking(stored: TrackingSettings, overrides: Sequence[str]) -> TrackingSet
         asked = load_sweep(given, None)[0].tracking
         named = {key: value for key, value in asked if any(f"tracking.{key}=" in each for each in given)}
         tracking = stored.model_copy(update=named | {"enabled": asked.enabled})
-    if tracking.enabled and tracking.uri and HIDDEN in tracking.uri:
-        uri = resolve_uri(None, Path())
-        if public_address(uri) != tracking.uri:
+    if tracking.enabled and tracking.uri:
+        if not (uri := with_credentials(tracking.uri)):
             raise InputError(
                 f"tracking.uri: the password or token of {tracking.uri} is not stored. Add tracking.uri=... with it."
             )

@@ -16,8 +16,7 @@ import psutil
 
 from orchestrator.model.errors import CachesweepError, InputError
 from orchestrator.store.folder import SweepFolder
-from orchestrator.store.secrets import HIDDEN, public_address
-from orchestrator.tracking.client import QUIET, is_server, resolve_uri, run_link
+from orchestrator.tracking.client import QUIET, is_server, run_link, with_credentials
 from orchestrator.tracking.locating import Locator
 from orchestrator.tracking.uploader import Upload, cause_of
 
@@ -35,7 +34,8 @@ def serve_ui(output_dir: Path, port: int | None, announce: Callable[[str, bool],
     if is_server(latest.uri):
         announce(str(latest.link), False)
         return
-    uri = _with_credentials(latest.uri, output_dir)
+    if not (uri := with_credentials(latest.uri)):
+        raise InputError(f"The password of {latest.uri} is not stored. Set MLFLOW_TRACKING_URI to the URI with it.")
     chosen = _free_port(port)
     try:
         _serve(latest, uri, output_dir, chosen, announce)
@@ -90,14 +90,6 @@ def _latest_upload(output_dir: Path) -> Upload:
         return arrived[-1]
     advice = uploads[-1].error if uploads else "Run one, or give its folder: output_dir=PATH."
     raise InputError(f"No sweep in {output_dir} has reached MLflow. {advice}")
-
-
-def _with_credentials(stored_uri: str, output_dir: Path) -> str:
-    if HIDDEN not in stored_uri:
-        return stored_uri
-    if public_address(uri := resolve_uri(None, output_dir)) != stored_uri:
-        raise InputError(f"The password of {stored_uri} is not stored. Set MLFLOW_TRACKING_URI to the URI with it.")
-    return uri
 
 
 def _free_port(wanted: int | None) -> int:

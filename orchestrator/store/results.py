@@ -28,15 +28,16 @@ def table_from_journal(folder: SweepFolder, start: Start) -> ResultsTable:
 
 def write_results(folder: SweepFolder, history: History, table: pa.Table) -> Record:
     about = _about(history) | {"version": __version__, "journal_bytes": history.size}
-    start = history.start.model_dump(mode="json")
+    start = history.start
+    described = start.model_dump(mode="json")
     # This file is uploaded and passed around, and only the journal needs the users' sources.
-    for workload in start["sweep"]["workloads"].values():
+    for workload in described["sweep"]["workloads"].values():
         workload["definition"] = {}
-    metadata = json.dumps(about | {"start": start})
+    metadata = json.dumps(about | {"start": described})
     sink = pa.BufferOutputStream()
     pq.write_table(table.replace_schema_metadata({_KEY: metadata}), sink, compression="zstd")
     folder.write(folder.results, memoryview(sink.getvalue()))
-    return _record(history.start, about, [table])
+    return _record(start, about, [table])
 
 
 def read_record(folder: SweepFolder, refresh: bool = False, only: Collection[str] | None = None) -> Record:
@@ -57,11 +58,11 @@ def read_record(folder: SweepFolder, refresh: bool = False, only: Collection[str
     except (OSError, ValueError, KeyError, TypeError):
         pass
     history = History.of(folder)
-    table = table_from_journal(folder, history.start).table()
+    start = history.start
+    table = table_from_journal(folder, start).table()
     if refresh:
         return write_results(folder, history, table)
-    kept = table.select(_kept(table.column_names, history.start, only))
-    return _record(history.start, _about(history), [kept])
+    return _record(start, _about(history), [table.select(_kept(table.column_names, start, only))])
 
 
 def _kept(names: list[str], start: Start, only: Collection[str] | None) -> list[str]:

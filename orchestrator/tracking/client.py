@@ -11,7 +11,7 @@ from urllib.parse import unquote, urlencode, urlsplit
 from filelock import FileLock
 
 from orchestrator.model.errors import InputError
-from orchestrator.store.secrets import public_address, with_login_escaped
+from orchestrator.store.secrets import HIDDEN, public_address, with_login_escaped
 from orchestrator.tracking.sqlite_store import artifact_location, create_store, repair_paths
 from orchestrator.tracking.throttling import PatientClient
 
@@ -44,6 +44,14 @@ def resolve_uri(uri: str | None, output_dir: Path) -> str:
         )
     # Hosted databases give the name that SQLAlchemy refuses.
     return with_login_escaped(re.sub("^postgres://", "postgresql://", uri))
+
+
+def with_credentials(stored_uri: str) -> str | None:
+    """Credentials are never stored, so they come from MLFLOW_TRACKING_URI. None where that names another store."""
+    if HIDDEN not in stored_uri:
+        return stored_uri
+    uri = resolve_uri(None, Path())
+    return uri if public_address(uri) == stored_uri else None
 
 
 def carried_along(uri: str | None, old_output_dir: Path, output_dir: Path) -> str | None:

@@ -5,11 +5,19 @@ from orchestrator.explain.explanation import explain
 
 
 @pytest.fixture
-def explained(tmp_path):
-    def explained(content, name="question.txt"):
+def saved(tmp_path):
+    def saved(content, name):
         path = tmp_path / name
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return explain(path)
+        return path
+
+    return saved
+
+
+@pytest.fixture
+def explained(saved):
+    def explained(content, name="question.txt"):
+        return explain(saved(content, name))
 
     return explained
 

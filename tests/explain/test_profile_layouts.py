@@ -51,11 +51,9 @@ def long_csv(*rows):
 
 
 @pytest.fixture
-def read(tmp_path):
+def read(saved):
     def read(content, name="profile.txt"):
-        path = tmp_path / name
-        path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_profile(path)
+        return read_profile(saved(content, name))
 
     return read
 
