@@ -28,13 +28,16 @@ __global__ void copy(const uint4* source, uint4* target, u64 count) {
   }
 }
 
-// Two opposite copies in step. As two kernels, PCIe's writes would crowd out the reads' requests, and a fifth be lost.
+// Two opposite copies in step, by one half of the block each. As two kernels, PCIe's writes would crowd out the reads'
+// requests, and a fifth be lost.
 __global__ void exchange(const uint4* source, uint4* target, const uint4* other_source, uint4* other_target, u64 count) {
-  for_each(count, [&](u64 index) {
-    const uint4 value = __ldcg(source + index), other = __ldcg(other_source + index);
-    __stcg(target + index, value);
-    __stcg(other_target + index, other);
-  });
+  const u32 half = blockDim.x / 2;
+  const bool is_other = threadIdx.x >= half;
+  for (u64 first = u64(blockIdx.x) * half; first < count; first += u64(gridDim.x) * half) {
+    const u64 index = first + threadIdx.x % half;
+    if (index < count) __stcg((is_other ? other_target : target) + index, __ldcg((is_other ? other_source : source) + index));
+    __syncthreads();
+  }
 }
 
 // A plain store, since `is_wrong` is in host memory, where atomics may not work.

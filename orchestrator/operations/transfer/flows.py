@@ -12,7 +12,7 @@ from orchestrator.operations.transfer.workload import ELEMENT_BYTES
 
 _BUFFER_ALIGNMENT = 4096
 _SET_UP_THREADS, _LEAST_THREADS = 1024, 64
-_KERNELS = {1: ("copy", 4), 2: ("exchange", 1)}  # By legs, with the elements that a thread takes at a time.
+_KERNELS = {1: ("copy", 4), 2: ("exchange", 0.5)}  # By legs, with the elements that a thread takes at a time.
 
 
 class Buffer(NamedTuple):
@@ -90,7 +90,7 @@ class Flow:
             return lambda: self.lane.copy(target, source, size)
         count, (kernel, a_thread) = size // ELEMENT_BYTES, _KERNELS[len(self.legs)]
         threads = max(_LEAST_THREADS, shape.threads >> (self.routes_of_gpu - 1).bit_length())
-        blocks = -(-count // (threads * a_thread))
+        blocks = -(-count // int(threads * a_thread))
         if shape.loops or self.routes_of_gpu > 1:
             blocks = min(blocks, self.device.sms)
         call = LaunchConfig((blocks, 1, 1), (threads, 1, 1), arguments=words(*addresses, count))
