@@ -14,7 +14,7 @@ requires:
 buffers:
   source: {size: 16 * count}
   target: {size: 16 * count, aperture: destination}
-args: [source, target, count, loops]
+args: [source, target, count, loops, not aperture == destination == 'device']
 blocks: sms
 threads: 1024
 setup: {kernel: fill, args: [source, target, count]}

@@ -1,5 +1,6 @@
 """Checks one row: against what its workload declares, against each bus and link, and against itself."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -27,6 +28,8 @@ from orchestrator.model.outcome import Counters, KernelResult, Outcome, Timing, 
 _COUNT_TOLERANCE = 0.01
 _LIMIT_TOLERANCE = 0.02
 _NOISE_MULTIPLE = 3
+# A workload that predicts such counts says that its bytes are no global loads or stores.
+_ON_CHIP = re.compile(r"mem_d?shared|pipe_tex|^idc__")
 _LINKS = {"device": "DRAM's bus", "sysmem": "the link to the host", "peer": "the link to the peer"}
 
 
@@ -61,7 +64,8 @@ def _of_counters(run: Outcome | KernelResult, collections: Sequence[Counters], s
     if not run.counters:
         return
     has_copies = isinstance(run, Outcome) and any(is_transfer(each.name) for each in run.launched)
-    if not (has_copies or may_bypass_l2(run.counters, site.link.kind if site.link else None)):
+    is_on_chip = isinstance(run, Outcome) and any(map(_ON_CHIP.search, run.expected))
+    if not (has_copies or is_on_chip or may_bypass_l2(run.counters, site.link.kind if site.link else None)):
         yield from _against_counted_bytes(run.bytes_moved, run.counters)
     # The time is of other runs than the counters, so where runs differ, only the least traffic is certain.
     least = min(

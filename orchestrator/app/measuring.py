@@ -1,12 +1,14 @@
-"""Keeps the cluster at work until a sweep's points, and the footprints that refine them, have run."""
+"""Keeps the cluster at work until a sweep's points, and those that refine them, have run."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Protocol
 
+from orchestrator import experiments
 from orchestrator.app.claiming import Claims
 from orchestrator.app.interrupts import uninterrupted
 from orchestrator.app.recorder import Recorder
+from orchestrator.app.searching import next_spans
 from orchestrator.cluster.nodes import Cluster
 from orchestrator.model.hardware import Node, Site
 from orchestrator.model.journal import Start
@@ -43,7 +45,7 @@ class Measuring:
         self._unavailable: Callable[[Point], str | None] = recording.why_unavailable if recording else lambda _: None
 
     def missing(self) -> list[Span]:
-        """The plan's points that have not run, or else the footprints that would sharpen its curves."""
+        """The plan's points that have not run, or else those that refine its results."""
         return self._not_run(self._spans) or self._not_run(self._refinements() if self._sweep.refine else [])
 
     def run(self, cluster: Cluster, claims: Claims) -> None:
@@ -92,6 +94,8 @@ class Measuring:
         return [span for span in left if span.footprints]
 
     def _refinements(self) -> list[Span]:
+        if experiment := experiments.having("search", self._sweep.questions):
+            return next_spans(experiment, self._sweep, self._start, self._recorder, self._unavailable)
         spans, present = [], {node.name for node in self._start.nodes}
         pinned: dict[int, tuple[Site, ...]] = {}
         for span in {span.curve.id: span for span in self._spans}.values():

@@ -5,11 +5,14 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
+from orchestrator import experiments
+from orchestrator.analysis.rows import rows_of
 from orchestrator.app.interrupts import uninterrupted
 from orchestrator.model.hardware import Site
 from orchestrator.model.journal import End, Entry, Line, Start, now_ms
 from orchestrator.model.outcome import BatchResult, Outcome
 from orchestrator.model.record import Record
+from orchestrator.model.rows import Row
 from orchestrator.model.work import Point
 from orchestrator.planning.planner import Skip
 from orchestrator.store.folder import SweepFolder
@@ -29,7 +32,9 @@ class Recorder:
         # What a point cost, by curve and footprint, and where each curve ran: refinement goes by these.
         self.costs: dict[str, dict[int, float]] = defaultdict(dict)
         self.gpu_of_curve: dict[str, str] = {}
-        self._refines = start.sweep.refine
+        self.rows_by_gpu: dict[str, list[Row]] = defaultdict(list)  # Only for an experiment that searches.
+        self._start, self._refines = start, start.sweep.refine
+        self._searches = self._refines and experiments.having("search", start.sweep.questions) is not None
         with folder.writing():
             self._journal = JournalWriter(folder.journal, history.size)
         self._append(start)
@@ -39,7 +44,9 @@ class Recorder:
         self._background = ThreadPoolExecutor(1)
         for line, _ in read_journal(folder.journal) if self._refines else ():
             if isinstance(line, Entry):
-                self._note_costs(line)
+                self._note(line)
+        for rows in self.rows_by_gpu.values():  # Each start plans afresh.
+            rows[:] = (row for row in rows if row["status"] != "skipped")
 
     def start_tabulating(self) -> None:
         """Not before Ray is up, whose start would have to share the interpreter with it."""
@@ -70,7 +77,7 @@ class Recorder:
         )
         self._append(entry)
         if self._refines:
-            self._note_costs(entry)
+            self._note(entry)
         self._background.submit(self._tabulate)
 
     def end(self, remaining: int) -> "Future[tuple[Record, Review]]":
@@ -96,7 +103,9 @@ class Recorder:
             self.history.add(written, self._journal.size)
         self._on_line()
 
-    def _note_costs(self, entry: Entry) -> None:
+    def _note(self, entry: Entry) -> None:
+        if self._searches and entry.site:
+            self.rows_by_gpu[entry.site.gpu.uuid] += rows_of(self._start, entry)
         for outcome in entry.outcomes:
             if entry.site and outcome.timing and outcome.footprint:
                 per_byte = outcome.timing.time_ns / outcome.bytes_moved if outcome.bytes_moved else None

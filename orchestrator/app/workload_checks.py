@@ -1,13 +1,11 @@
 """Tries a plan's points without a GPU, so that a mistake stops the sweep once and does not fail each of them."""
 
-import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 
 from orchestrator.analysis.wording import some_of
-from orchestrator.gpu.compiler import compiled
+from orchestrator.gpu.compiler import compile_side_by_side, compiled
 from orchestrator.model.errors import InputError
 from orchestrator.model.expressions import Evaluator
 from orchestrator.model.plurals import counted
@@ -21,7 +19,7 @@ from orchestrator.operations.kernel.inspection import Inspection, check_shapes, 
 from orchestrator.planning.atomics import lack_of_atomics
 from orchestrator.planning.planner import Plan, Span
 
-_MOST_KERNEL_CURVES, _MOST_BUILDS, _MOST_COMPILERS_AT_ONCE = 2000, 32, 8
+_MOST_KERNEL_CURVES, _MOST_BUILDS = 2000, 32
 _MOST_FOOTPRINTS_COMPARED, _MOST_VALUES_NAMED = 16, 6
 
 
@@ -32,10 +30,11 @@ def check_workloads(sweep: Sweep, plan: Plan) -> list[str]:
         if isinstance(workload, KernelWorkload):
             spans = [span for span in plan.spans if span.curve.workload == name and span.footprints]
             reviews[name] = _KernelReview(sweep, workload, spans)
-    with ThreadPoolExecutor(min(_MOST_COMPILERS_AT_ONCE, len(os.sched_getaffinity(0)))) as pool:
-        # First one build of each workload, since a mistake is usually in all of them.
-        for part in (slice(1), slice(1, None)):
-            list(pool.map(compiled, [source for each in reviews.values() for source in list(each.builds)[part]]))
+    # First one build of each workload, since a mistake is usually in all of them.
+    for part in (slice(1), slice(1, None)):
+        sources = [source for each in reviews.values() for source in list(each.builds)[part]]
+        for source, _ in zip(sources, compile_side_by_side(sources), strict=True):
+            compiled(source)
     return [f"{name}: {note}" for name, review in reviews.items() for note in review.notes()]
 
 

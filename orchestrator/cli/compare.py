@@ -8,7 +8,11 @@ from orchestrator.model.errors import InputError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("baseline", metavar="A", help="the baseline: a sweep's folder, or its id under ./sweeps")
+    parser.add_argument(
+        "baseline",
+        metavar="A",
+        help="the baseline: a sweep's folder, or its id under ./sweeps. For atlases, also an atlas.json, h100 or h200",
+    )
     parser.add_argument("candidate", metavar="B", help="the sweep to judge against it")
     parser.add_argument(
         "--threshold",
@@ -24,10 +28,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     if not 0 <= args.threshold < math.inf:
         raise InputError(f"--threshold: {args.threshold:g} is not a percentage of 0 or more.")
-    from orchestrator.app.compare import as_json, compare_sweeps
-    from orchestrator.terminal.comparison import show_comparison
+    from orchestrator.app.compare import as_json, atlases_named, compare_sweeps
+    from orchestrator.terminal.comparison import show_atlases, show_comparison
     from orchestrator.terminal.console import plain_console
 
+    if atlases := atlases_named(args.baseline, args.candidate):
+        show_atlases(atlases, args.threshold, args.json, plain_console())
+        return 0
     comparison = compare_sweeps(args.baseline, args.candidate, args.threshold, args.subset)
     if args.json:
         print(as_json(comparison))

@@ -1,19 +1,25 @@
 """The questions that a sweep can answer. A module here is an experiment, under its file's name."""
 
 import pkgutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from importlib import import_module
-from typing import TYPE_CHECKING, Protocol, cast
+from typing import TYPE_CHECKING, Literal, Protocol, cast
 
 if TYPE_CHECKING:
     from orchestrator.analysis.subject import Subject
+    from orchestrator.model.atlas import Survey
     from orchestrator.model.finding import Finding
+    from orchestrator.model.hardware import Gpu
+    from orchestrator.model.journal import StoredSweep
+    from orchestrator.model.probe import Probe
     from orchestrator.model.record import Record
+    from orchestrator.model.rows import Row
     from orchestrator.model.verdict import Verdict
 
 
 class Experiment(Protocol):
-    """What each module defines. One that passes or fails nodes has `judge` in place of `answer`."""
+    """What each module defines. In place of `answer`, one that passes or fails nodes has `judge`, and one that maps
+    a GPU has `survey`. `search` is optional."""
 
     X_AXIS: str  # The axis that its curves run along.
 
@@ -22,13 +28,18 @@ class Experiment(Protocol):
 
     def judge(self, record: "Record") -> "Verdict": ...
 
+    def survey(self, record: "Record") -> "Survey": ...
+
+    def search(self, sweep: "StoredSweep", gpu: "Gpu", rows: "Sequence[Row]") -> "list[Probe]":
+        """The points to run next on a GPU, from its rows so far. It takes the place of `refine`'s footprints."""
+
 
 def names() -> list[str]:
     return [module.name for module in pkgutil.iter_modules(__path__)]
 
 
-def judging(questions: Iterable[str]) -> Experiment | None:
-    return next((each for each in named(questions).values() if hasattr(each, "judge")), None)
+def having(step: Literal["judge", "survey", "search"], questions: Iterable[str]) -> Experiment | None:
+    return next((each for each in named(questions).values() if hasattr(each, step)), None)
 
 
 def named(questions: Iterable[str]) -> dict[str, Experiment]:

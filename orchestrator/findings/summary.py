@@ -16,7 +16,7 @@ from orchestrator.model.rows import Row
 from orchestrator.model.verdict import Verdict
 
 
-def findings_of(record: Record, verdict: Verdict | None = None) -> list[Finding]:
+def findings_of(record: Record, verdict: Verdict | None = None, surveyed: Sequence[Finding] = ()) -> list[Finding]:
     """Most important first, and never empty: the first summary is the sweep's verdict.
 
     An answer from part of the points, or from a GPU that was shared, comes after the finding that says so.
@@ -31,7 +31,7 @@ def findings_of(record: Record, verdict: Verdict | None = None) -> list[Finding]
     }
     answers = [
         [replace(finding, summary=prefix + finding.summary) for finding in answer(subject)]
-        for question, answer in (asked if asked or verdict else {"": overview.answer}).items()
+        for question, answer in (asked if asked or verdict or surveyed else {"": overview.answer}).items()
         for prefix, subject in _subjects(record, measured, question).items()
     ]
     return [
@@ -39,6 +39,7 @@ def findings_of(record: Record, verdict: Verdict | None = None) -> list[Finding]
         *troubles.failed_points(rows),
         *troubles.disturbed_points(measured),
         *troubles.damage(record, "problem"),
+        *surveyed,
         *(answer[0] for answer in answers),
         *(finding for answer in answers for finding in answer[1:]),
         *doubts.failed_checks(measured, record),

@@ -46,3 +46,10 @@ _NAMES = _INTEGERS | {"Q": "uint64", "?": "bool", "e": "float16", "E": "bfloat16
 SCALARS = {code: CType(name, struct.calcsize(code.replace("E", "e")), code) for code, name in _NAMES.items()}
 DTYPES = {each.name: each for each in SCALARS.values()}
 POINTER = CType("pointer", 8, "P")
+# The types that a texture can hold, as the driver names them.
+TEXTURE_FORMATS = {
+    **{f"uint{bits}": f"UNSIGNED_INT{bits}" for bits in (8, 16, 32)},
+    **{f"int{bits}": f"SIGNED_INT{bits}" for bits in (8, 16, 32)},
+    "float16": "HALF",
+    "float32": "FLOAT",
+}

@@ -3,11 +3,14 @@
 import base64
 import contextlib
 import json
+import os
 import re
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import repeat
 from pathlib import Path
 
 from orchestrator.gpu.nvrtc import build_with_nvrtc, nvrtc_version
@@ -18,9 +21,18 @@ from orchestrator.model.errors import InputError
 from orchestrator.model.wheels import why_unsuited_gpu
 from orchestrator.paths import cache_dir, keep_in_cache
 
-__all__ = ["Compiled", "Source", "compiled", "compiled_for_types", "nvrtc_version", "own_source"]
+__all__ = [
+    "Compiled",
+    "Source",
+    "compile_side_by_side",
+    "compiled",
+    "compiled_for_types",
+    "nvrtc_version",
+    "own_source",
+]
 
 _CACHE_FORMAT = 5
+_MOST_AT_ONCE = 12
 _TYPES_KERNEL = "cachesweep_types"
 
 
@@ -43,6 +55,12 @@ def compiled(source: Source) -> Compiled:
     if isinstance(result, str):
         raise InputError(result)
     return result
+
+
+def compile_side_by_side(sources: Iterable[Source]) -> Iterator[object]:
+    """Yields as each is done. `compiled` then has its cubin or its error."""
+    with ThreadPoolExecutor(min(_MOST_AT_ONCE, len(os.sched_getaffinity(0)))) as pool:
+        yield from pool.map(_remembered, sources, repeat(False))
 
 
 def compiled_for_types(source: Source) -> bytes:

@@ -6,7 +6,7 @@ import struct
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import Any
+from typing import Any, NamedTuple
 
 from cuda.bindings import driver as cu
 
@@ -20,6 +20,7 @@ Launcher = Callable[[], None]
 
 HARNESS_PREFIX = "cachesweep_"
 MARK_KERNEL = f"{HARNESS_PREFIX}mark"
+_CARVEOUT = cu.CUfunction_attribute.CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT
 _WAKE_CYCLES = 40_000_000
 _PAUSE_CYCLES = range(0, 160_000, 10_000)
 _MOST_COPIES, _MOST_COPIED_BYTES = 64, 2**28
@@ -34,6 +35,14 @@ class LaunchConfig:
     shared_bytes: int = 0
     arguments: tuple[bytes, ...] = ()
     cooperative: bool = False
+    carveout: int | None = None  # The percentage of the SM's shared memory that it asks for. The rest goes to L1.
+
+
+class Variable(NamedTuple):
+    """A module's __device__ or __constant__ variable."""
+
+    address: int
+    size: int
 
 
 def harness_source(compute_capability: int) -> Source:
@@ -77,7 +86,7 @@ class Device:
         checked(cu.cuCtxSetCurrent(self.context))
 
     def load(self, source: Source) -> tuple[Compiled, dict[str, Any]]:
-        """The handle of each kernel, and the address of each variable, by the source's name for it."""
+        """The handle of each kernel, and each Variable, by the source's name for it."""
         if not (loaded := self._modules.get(source)):
             binary = compiled(source)
             module = checked(cu.cuModuleLoadData(binary.cubin))
@@ -85,7 +94,8 @@ class Device:
                 name: checked(cu.cuModuleGetFunction(module, binary.symbols[name].encode())) for name in source.kernels
             }
             for name in source.variables:
-                found[name] = int(checked(cu.cuModuleGetGlobal(module, binary.symbols[name].encode())))
+                status, address, size = cu.cuModuleGetGlobal(module, binary.symbols[name].encode())
+                found[name] = Variable(int(checked((status, address))), size)
             loaded = self._modules[source] = binary, found
         return loaded
 
@@ -112,6 +122,8 @@ class Device:
         )
 
         def launch(_keeps_alive: object = (values, pointers)) -> None:
+            if call.carveout is not None:  # It is the function's, which other points share.
+                checked(cu.cuFuncSetAttribute(function, _CARVEOUT, call.carveout))
             checked(start(*arguments))
 
         return launch
@@ -140,6 +152,9 @@ class Device:
 
     def zero(self, address: int, size: int) -> None:
         checked(cu.cuMemsetD8Async(address, 0, size, self.stream))
+
+    def copy(self, target: int, source: int, size: int) -> None:
+        checked(cu.cuMemcpyAsync(target, source, size, self.stream))
 
     def copy_of(self, key: str, data: bytes) -> int:
         """The address of `data` in device memory, which holds until the next call. Each is sent once."""

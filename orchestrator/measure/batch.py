@@ -107,6 +107,9 @@ class Measurer:
         self, job: Job, points: Sequence[Point], heartbeat: Heartbeat, result: BatchResult
     ) -> list[Operation | Program]:
         prepared = []
+        for name, workload in job.workloads.items():
+            for _ in workload.build_ahead([each for each in points if each.curve.workload == name], job.site.gpu):
+                heartbeat(SOME_POINT)
         # Largest first, so that each arena is allocated once.
         for point in sorted(points, key=_footprint, reverse=True):
             heartbeat(point.id)

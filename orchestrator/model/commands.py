@@ -26,8 +26,8 @@ def command_for_point(sweep: StoredSweep, point: Point, site: Site | None) -> st
     pinned = [f"grid.{axis}={hydra_literal(value)}" for axis, value in axes.items() if axis not in unused]
     # The experiment's own pairs and exclusions would come back once the sweep's overrides are left out.
     cleared = [f"grid.{key}=null" for key in ("zip", "exclude") if any(each.startswith("experiment=") for each in kept)]
-    # One point is no test of a node.
-    return _command(sweep, kept + pinned + cleared + ["questions=[]"] * ("acceptance" in sweep.questions))
+    # One point answers no question.
+    return _command(sweep, kept + pinned + cleared + ["questions=[]"] * bool(sweep.questions))
 
 
 def hydra_literal(value: Scalar) -> str:

@@ -4,6 +4,7 @@ import ast
 import math
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache
+from itertools import count
 
 from simpleeval import EvalWithCompoundTypes
 
@@ -12,6 +13,12 @@ from orchestrator.model.errors import InputError, suggest
 
 Expression = Scalar
 Scope = Mapping[str, Scalar]
+
+
+def _coprime(number: int, near: float) -> int:
+    """The first whole number from `near` up that has no factor in common with `number`."""
+    return next(each for each in count(max(1, int(near))) if math.gcd(each, number or 1) == 1)
+
 
 _FUNCTIONS = {
     "min": min,
@@ -22,6 +29,7 @@ _FUNCTIONS = {
     "sqrt": math.sqrt,
     "log2": math.log2,
     "cdiv": lambda dividend, divisor: -(-dividend // divisor),
+    "coprime": _coprime,
 }
 
 

@@ -1,7 +1,7 @@
 """What every kind of workload has. Each kind is a subclass, in a module of its own under operations/."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, Self, TypeVar
 
@@ -10,6 +10,7 @@ from orchestrator.model.expressions import Evaluator, Expression, Scope, names_i
 
 if TYPE_CHECKING:
     from orchestrator.gpu.workspace import Workspace
+    from orchestrator.model.hardware import Gpu
     from orchestrator.model.operation import Operation, Program
     from orchestrator.model.work import Job, Point
 
@@ -102,6 +103,10 @@ class Workload(Frozen):
     @abstractmethod
     def summary(self) -> str:
         """What it runs, for a user who has to decide whether to trust it."""
+
+    def build_ahead(self, points: "Sequence[Point]", gpu: "Gpu") -> Iterable[object]:
+        """Does for many points at once what `prepare` would do one by one, and yields whenever it gets further."""
+        return ()
 
     def variables_named(self) -> set[str]:
         """The environment variables that it refers to."""

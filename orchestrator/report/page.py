@@ -16,6 +16,7 @@ from orchestrator.model.plurals import counted
 from orchestrator.model.record import Record
 from orchestrator.model.sizes import format_size
 from orchestrator.model.verdict import Verdict
+from orchestrator.report.atlas import AtlasView
 from orchestrator.report.lines import Lines, axis_label, evenly, place_of, records_of, varied_axes
 from orchestrator.report.marks import Marks
 from orchestrator.report.page_data import page_data
@@ -50,6 +51,7 @@ class Contents:
     map_count: int
     roofline: str | None  # As SVG.
     verdict: Verdict | None = None
+    atlases: Sequence[AtlasView] = ()
 
 
 def render_page(contents: Contents, resume_command: str) -> str:

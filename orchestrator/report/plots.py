@@ -17,7 +17,7 @@ from orchestrator.report.templating import TEMPLATES
 
 _PLOT = TEMPLATES.get_template("plot.svg.j2")
 _PAIRS = TEMPLATES.get_template("pairs.svg.j2")
-_WIDTH, _HEIGHT = 440, 260
+WIDTH, _HEIGHT = 440, 260
 _MOST_LINES, _MOST_BARS, _MOST_ROWS, _MOST_DOTS = len(COLOURS), 12, 4000, 100
 # Beyond this ratio of highest to lowest, a linear axis flattens the lower lines.
 _LOG_RATIO = 50
@@ -36,14 +36,15 @@ class Panel:
     lines: list[tuple[str, str, str, bool]] = field(default_factory=list)  # Label, colour, points, whether dotted.
     bars: list[tuple[str, float, str]] = field(default_factory=list)  # Label, length, value.
     roofs: list[tuple[str, str, str]] = field(default_factory=list)  # Label, colour, points.
+    is_scatter: bool = False
 
     def set_axes(self, across: Scale, up: Scale, written: Callable[[float], str]) -> None:
-        self.x_ticks = [(float(across.share(tick)) * _WIDTH, written(tick)) for tick in across.ticks]
+        self.x_ticks = [(float(across.share(tick)) * WIDTH, written(tick)) for tick in across.ticks]
         self.y_ticks = [(float(1 - up.share(tick)) * _HEIGHT, format_number(tick)) for tick in up.ticks]
 
     @staticmethod
     def points(across: Scale, up: Scale, xs: ArrayLike, ys: ArrayLike) -> str:
-        pixels = np.column_stack([across.share(xs) * _WIDTH, (1 - up.share(ys)) * _HEIGHT])
+        pixels = np.column_stack([across.share(xs) * WIDTH, (1 - up.share(ys)) * _HEIGHT])
         return " ".join(f"{left:.1f},{top:.1f}" for left, top in pixels.tolist())
 
 
@@ -64,7 +65,7 @@ def plot_of(lines: Lines, quantities: Sequence[Quantity], marks: Mapping[str, Ma
 
 def render_panels(panels: Sequence[Panel], caption: str) -> str | None:
     """Side by side, as one SVG."""
-    return _PLOT.render(panels=panels, caption=caption, width=_WIDTH, height=_HEIGHT) if panels else None
+    return _PLOT.render(panels=panels, caption=caption, width=WIDTH, height=_HEIGHT) if panels else None
 
 
 def _panel(lines: Lines, quantity: Quantity, marks: Mapping[str, Marks]) -> Panel:
@@ -75,7 +76,7 @@ def _panel(lines: Lines, quantity: Quantity, marks: Mapping[str, Marks]) -> Pane
         _add_lines(panel, shown, lines.x, quantity, marks)
     else:
         values = shown.rows[quantity.column]
-        lengths = linear_scale(0, max(0, values.max())).share(values.clip(lower=0).to_numpy(float)) * _WIDTH
+        lengths = linear_scale(0, max(0, values.max())).share(values.clip(lower=0).to_numpy(float)) * WIDTH
         panel.bars = [
             (shortened(shown.labels[line], 58), length, quantity.written(value))
             for line, length, value in zip(shown.rows[LINE], lengths, values, strict=True)
@@ -90,7 +91,7 @@ def _add_lines(panel: Panel, lines: Lines, x: str, quantity: Quantity, marks: Ma
     models = lines.rows["gpu_model"].unique()
     for label, low, high in marks.get(models[0], ()) if x == "footprint" and len(models) == 1 else ():
         if across.low <= low <= across.high:
-            left, right = (float(across.share(size)) * _WIDTH for size in (low, min(high, across.high)))
+            left, right = (float(across.share(size)) * WIDTH for size in (low, min(high, across.high)))
             panel.marks.append((left, right, label))
     for colour, (label, rows) in zip(COLOURS, lines.each(), strict=False):
         points = panel.points(across, up, rows[x].to_numpy(float), rows[quantity.column].to_numpy(float))

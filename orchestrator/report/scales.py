@@ -23,8 +23,9 @@ class Scale:
         return np.asarray((warp(np.asarray(values, dtype=np.float64)) - low) / (high - low), dtype=np.float64)
 
 
-def linear_scale(low: float, high: float) -> Scale:
-    low, high = min(low, 0), max(high, 0) if high or low < 0 else 1
+def linear_scale(low: float, high: float, from_zero: bool = True) -> Scale:
+    if from_zero:
+        low, high = min(low, 0), max(high, 0) if high or low < 0 else 1
     rough = (high - low) / 6
     power = 10 ** math.floor(math.log10(rough))
     step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough)

@@ -12,14 +12,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from orchestrator.model.atlas import ATLAS_FILE
 from orchestrator.model.errors import CachesweepError, InputError
 from orchestrator.model.verdict import VERDICT_FILE
 
 DEFAULT_OUTPUT_DIR = Path("sweeps")
 _JOURNAL = "journal.jsonl"
 _ARTIFACTS = (
-    *("config.yaml", "results.parquet", "report.html", "summary.md", "findings.json", VERDICT_FILE),
-    *("plots/speed.svg", "plots/hit_rates.svg", "plots/roofline.svg", "plots/pairs_[0-9].svg"),
+    *("config.yaml", "results.parquet", "report.html", "summary.md", "findings.json", VERDICT_FILE, ATLAS_FILE),
+    *("plots/speed.svg", "plots/hit_rates.svg", "plots/roofline.svg", "plots/pairs_[0-9].svg", "plots/atlas*.svg"),
     f"profiles/{'[0-9a-f]' * 12}.ncu-rep",
 )
 

@@ -1,13 +1,21 @@
 """A comparison in the terminal."""
 
-from rich.console import Console
-from rich.table import Table
+import json
+from collections.abc import Sequence
 
+from rich.console import Console
+from rich.table import Column, Table
+
+from orchestrator.analysis.figure_wording import figure_title, written
 from orchestrator.analysis.wording import quantity
+from orchestrator.compare.atlases import side_by_side
 from orchestrator.compare.comparison import Comparison
 from orchestrator.compare.differences import Difference
+from orchestrator.model.atlas import PARTS, Atlas
 from orchestrator.model.plurals import counted
 from orchestrator.model.sizes import format_size
+from orchestrator.model.text import printable
+from orchestrator.report.atlas import caption_of
 
 _MOST_ROWS = 40
 
@@ -25,6 +33,36 @@ def show_comparison(comparison: Comparison, console: Console) -> None:
         console.print(f"And {unshown:,} more; --json lists them all.")
     if any(each.kind == "missing" for each in comparison.differences):
         console.print("If the candidate is meant to be smaller, add --subset.")
+
+
+def show_atlases(atlases: Sequence[Atlas], threshold_pct: float, as_json: bool, console: Console) -> None:
+    rows = side_by_side(atlases, threshold_pct)
+    if as_json:
+        about = [{"name": each.name, "source": each.source, "measured_on": each.measured_on} for each in atlases]
+        figures = [
+            {
+                "part": row.part,
+                "figure": row.name,
+                "values": [each.value for each in row.figures],
+                "change_pct": row.change_pct,
+            }
+            for row in rows
+        ]
+        print(json.dumps({"atlases": about, "figures": figures}, indent=2))
+        return
+    letters = [chr(ord("A") + at) if at < 26 else str(at + 1) for at in range(len(atlases))]
+    for letter, atlas in zip(letters, atlases, strict=True):
+        console.print(f"{letter}: {caption_of(atlas)}", soft_wrap=True)
+    console.line()
+    table = Table("", "", *(Column(each, justify="right") for each in (*letters, "change")), box=None, pad_edge=False)
+    for before, row in zip([None, *rows], rows, strict=False):
+        part = "" if before and before.part == row.part else PARTS[row.part]
+        cells = (
+            printable(text) for text in (figure_title(row.name), *(written(row.name, each) for each in row.figures))
+        )
+        table.add_row(part, *cells, "" if row.change_pct is None else f"{row.change_pct:+.0f}%")
+    console.print(table)
+    console.print(f"\nA change is shown where it is beyond both figures' uncertainty and {threshold_pct:g}%.")
 
 
 def _verdict(comparison: Comparison) -> str:

@@ -9,6 +9,7 @@ from itertools import cycle
 from rich import box
 from rich.table import Table
 
+from orchestrator import experiments
 from orchestrator.analysis.rows import site_columns
 from orchestrator.model.hardware import Node, Site
 from orchestrator.model.plurals import counted
@@ -74,6 +75,9 @@ def print_plan(sweep: Sweep, nodes: Sequence[Node], plan: Plan) -> None:
         console.print(note, style="yellow", soft_wrap=True)
     seconds = estimate_seconds(sweep, plan.spans)
     duration = f"{seconds:.0f} s" if seconds < 120 else f"{seconds / 60:,.0f} min"
+    if sweep.refine and plan.spans and experiments.having("search", sweep.questions):
+        console.print(f"{counted(plan.size, 'point')} to start with. The search chooses the others from their results.")
+        return
     more = ", then more around each step" if sweep.refine else ""
     console.print(
         f"{counted(plan.size, 'point')} to run{more}, in roughly {duration}." if plan.spans else "No point can run."

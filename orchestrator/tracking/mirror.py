@@ -1,4 +1,4 @@
-"""Copies a sweep's journal into MLflow: a parent run for the sweep and a child run for each curve or judged node.
+"""Copies a sweep's journal into MLflow: a parent run, and a child run for each curve, judged node or atlas.
 
 It can start again from the top at any time. Runs are found by their tags, and a metric sent twice
 is the same row to MLflow, since its time comes from the journal.
@@ -10,11 +10,9 @@ from collections.abc import Iterator, Sequence
 from mlflow import MlflowClient
 from mlflow.entities import Run
 
-from orchestrator import experiments
 from orchestrator.analysis.rows import rows_of
 from orchestrator.model.journal import Entry
 from orchestrator.model.rows import Row
-from orchestrator.model.verdict import NodeVerdict
 from orchestrator.store.folder import SweepFolder
 from orchestrator.store.history import History
 from orchestrator.store.journal import read_journal
@@ -22,10 +20,10 @@ from orchestrator.tracking import run_contents as contents
 from orchestrator.tracking import view
 from orchestrator.tracking.client import connect, experiment_id, is_server, run_link, taking_turns
 from orchestrator.tracking.lanes import Lanes
-from orchestrator.tracking.node_runs import node_tags, node_texts, stored_nodes
 from orchestrator.tracking.run_contents import CURVE_TAG, PARENT_KEY, POINTS_TAG, SWEEP_TAG, Tally
 from orchestrator.tracking.run_writer import Batch, Sample, StoredRun, Update, create_run, log_batch, write_runs
 from orchestrator.tracking.series import Series
+from orchestrator.tracking.summary_runs import Summary, summaries_for
 from orchestrator.tracking.user_edits import as_ours, unedited
 from orchestrator.tracking.x_axis import XAxis
 
@@ -46,7 +44,7 @@ class Mirror:
         whole = History.of(folder)
         self._start = start = whole.start
         self._has_several_models = len({gpu.model for node in start.nodes for gpu in node.gpus}) > 1
-        self._judges_nodes = experiments.judging(start.sweep.questions) is not None
+        self._summaries = summaries_for(start.sweep.questions)
         self._tallies: dict[str, Tally] = defaultdict(Tally)
         with taking_turns(uri):
             found = self._stored_runs()
@@ -78,7 +76,7 @@ class Mirror:
         points = 0
         for line, size in read_journal(self._folder.journal, self._history.size):
             self._history.add(line, size)
-            if isinstance(line, Entry) and not self._judges_nodes:
+            if isinstance(line, Entry) and not self._summaries:
                 entries.append(line)
                 points += len(line.outcomes)
             if points >= _POINTS_A_ROUND:
@@ -89,13 +87,15 @@ class Mirror:
     def finish(self) -> None:
         self.catch_up()
         counts, remaining = self._history.counts(), self._history.remaining
-        nodes = stored_nodes(self._folder) if self._judges_nodes else []
-        self._deliver_nodes(nodes)
+        summaries = self._summaries.read(self._folder) if self._summaries else []
+        self._deliver_summaries(summaries)
+        verdicts = [each.passed for each in summaries if each.passed is not None]
         tags = {f"points_{status}": str(counts[status]) for status in ("ok", "skipped", "failed")}
         tags["points_owed"] = "unknown" if remaining is None else str(remaining)
         review = view.review_tags(self._folder, self._start, self.experiment_id, self.run_id)
         has_curves = any(tally.points > 1 for tally in self._tallies.values())
-        saved_view = view.view_tag(self._start, self._metrics, self._x_axis if has_curves else None, self._judges_nodes)
+        heading = self._summaries and self._summaries.heading
+        saved_view = view.view_tag(self._start, self._metrics, self._x_axis if has_curves else None, heading)
         with taking_turns(self._uri):
             self._client.set_experiment_tag(self.experiment_id, *saved_view)
             tags |= unedited(self._client, self.run_id, self._start, review)
@@ -103,9 +103,9 @@ class Mirror:
         for file in self._folder.artifacts():
             inside = file.parent.relative_to(self._folder.path)
             self._client.log_artifact(self.run_id, str(file), str(inside) if inside.parts else None)
-        has_failed = not all(node.passed for node in nodes) if nodes else counts["failed"]
+        has_failed = not all(verdicts) if verdicts else counts["failed"]
         # A node that never came leaves points to run, but the verdict on it is final.
-        is_cut_off = remaining is None or (remaining and not nodes)
+        is_cut_off = remaining is None or (remaining and not verdicts)
         status = "KILLED" if is_cut_off else "FAILED" if has_failed else "FINISHED"
         if self._parent.status != status:
             with taking_turns(self._uri):
@@ -158,20 +158,20 @@ class Mirror:
         for key, update in due.items():
             update.run.status, update.run.points = update.status, self._tallies[key].points
 
-    def _deliver_nodes(self, nodes: Sequence[NodeVerdict]) -> None:
-        """A resume that changes a node's worst figure gives it a later step."""
-        updates, keys = [], [f"node {node.name}" for node in nodes]
+    def _deliver_summaries(self, summaries: Sequence[Summary]) -> None:
+        """A resume that changes a figure gives it a later step."""
+        updates, keys = [], [each.key for each in summaries]
         at_ms, step = self._history.starts[-1].at_ms, len(self._history.starts) - 1
-        for key, node in zip(keys, nodes, strict=True):
-            run, texts = self._runs.setdefault(key, StoredRun()), node_texts(node)
-            tags = node_tags(node) | self._identity(key) | {_PARENT_TAG: self.run_id, POINTS_TAG: "1"}
+        for each in summaries:
+            run, has_failed = self._runs.setdefault(each.key, StoredRun()), each.passed is False
+            tags = each.tags | self._identity(each.key) | {_PARENT_TAG: self.run_id, POINTS_TAG: "1"}
             with taking_turns(self._uri):
-                tags |= unedited(self._client, run.id, self._start, texts) if run.id else as_ours(texts)
-            samples = [(name, value, at_ms, step) for name, value in node.worst.items()]
-            status = "FINISHED" if node.passed else "FAILED"
-            began_ms = at_ms + (not node.passed)  # A parent's page lists its newest children first.
-            updates.append(Update(run, texts["mlflow.runName"], began_ms, status, {}, tags, samples))
-            self._metrics.update(node.worst)
+                tags |= unedited(self._client, run.id, self._start, each.texts) if run.id else as_ours(each.texts)
+            samples = [(name, value, at_ms, step) for name, value in each.metrics.items()]
+            began_ms = at_ms + has_failed  # A parent's page lists its newest children first.
+            status = "FAILED" if has_failed else "FINISHED"
+            updates.append(Update(run, each.texts["mlflow.runName"], began_ms, status, {}, tags, samples))
+            self._metrics.update(each.metrics)
         if updates:
             with taking_turns(self._uri):
                 write_runs(self._lanes, self.experiment_id, updates)

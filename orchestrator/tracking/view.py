@@ -9,6 +9,7 @@ import json
 import zlib
 from collections.abc import Collection
 
+from orchestrator.model.atlas import ATLAS_FILE
 from orchestrator.model.journal import Start
 from orchestrator.store.folder import SweepFolder
 from orchestrator.tracking.client import page_link
@@ -19,20 +20,22 @@ _CHARTS = ("latency_cycles", "bandwidth_gbps", "l1_hit_pct", "l2_hit_pct", "time
 _MOST_RUNS = 100
 
 
-def view_tag(start: Start, metrics: Collection[str], x_axis: XAxis | None, of_nodes: bool = False) -> tuple[str, str]:
-    """An experiment tag, whose charts are bars where there is no x axis.
+def view_tag(
+    start: Start, metrics: Collection[str], x_axis: XAxis | None, summaries: str | None = None
+) -> tuple[str, str]:
+    """An experiment tag, whose charts are bars where there is no x axis. `summaries` heads runs that are no curves.
 
     The filter has to be inside it, since MLflow drops a view whose link has one.
     """
     sections = {
-        "curves": "Each node's worst figures" if of_nodes else "Curves",
+        "curves": summaries or "Curves",
         "counters": "counters",
         "others": "Model metrics",
     }
     along = ("footprint", x_axis and x_axis.name)
     axes = [axis for axis, values in start.sweep.grid.axes.items() if len(values) > 1 and axis not in along]
     line = _line_settings(x_axis.metric, x_axis.is_logarithmic(start.sweep)) if x_axis else {}
-    shown = sorted(metrics) if of_nodes else [name for name in _CHARTS if name in metrics]
+    shown = sorted(metrics) if summaries else [name for name in _CHARTS if name in metrics]
     ordered = shown + sorted(set(metrics) - set(shown))
     state = {
         "searchFilter": f"tags.`{SWEEP_TAG}` = '{start.id}' AND tags.`{CURVE_TAG}` != '{PARENT_KEY}'",
@@ -41,7 +44,7 @@ def view_tag(start: Start, metrics: Collection[str], x_axis: XAxis | None, of_no
         "orderByAsc": True,
         "runsHiddenMode": "SHOW_ALL",
         "selectedColumns": [
-            *(f"params.`{name}`" for name in (() if of_nodes else (*axes, "gpu_model"))),
+            *(f"params.`{name}`" for name in (() if summaries else (*axes, "gpu_model"))),
             "tags.`node`",
             *(f"metrics.`{name}`" for name in shown),
         ],
@@ -101,7 +104,11 @@ def review_tags(folder: SweepFolder, start: Start, experiment_id: str, run_id: s
     return {
         "mlflow.runName": name if len(name) <= LONGEST_NAME else f"{name[: LONGEST_NAME - 3]}...",
         "mlflow.note.content": _description(
-            summary, start.id, experiment_id, run_id, "nodes" if "nodes" in review else "curves"
+            summary,
+            start.id,
+            experiment_id,
+            run_id,
+            "nodes" if "nodes" in review else "figures" if (folder.path / ATLAS_FILE).exists() else "curves",
         ),
     }
 

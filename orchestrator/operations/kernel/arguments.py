@@ -12,10 +12,11 @@ from orchestrator.gpu.compiler import Compiled, Source
 from orchestrator.gpu.device import LaunchConfig
 from orchestrator.gpu.filling import Contents
 from orchestrator.gpu.tensor_maps import TiledMap
+from orchestrator.gpu.textures import LinearTexture
 from orchestrator.model.errors import InputError
 from orchestrator.model.expressions import Evaluator
 from orchestrator.operations.kernel.contents import contents_of
-from orchestrator.operations.kernel.keys import ERRORS, Shape, Step, TensorMap
+from orchestrator.operations.kernel.keys import ERRORS, Shape, Step, TensorMap, Texture
 from orchestrator.operations.kernel.values import Packed, Packer
 from orchestrator.operations.kernel.workload import KernelWorkload
 
@@ -24,17 +25,18 @@ _MOST_BLOCKS = (2**31 - 1, 65535, 65535)
 
 
 class UnplacedLaunch(NamedTuple):
-    """A launch in which each buffer and tensor map is still its name."""
+    """A launch in which each buffer, tensor map and texture is still its name."""
 
     blocks: tuple[int, ...]
     threads: tuple[int, ...]
     shared_bytes: int
     arguments: tuple[Packed, ...]
     cooperative: bool
+    carveout: int | None
 
-    def at(self, addresses: Mapping[str, int], tensor_maps: Mapping[str, bytes]) -> LaunchConfig:
-        packed = tuple([each.at(addresses, tensor_maps) if each.references else each.data for each in self.arguments])
-        return LaunchConfig(self.blocks, self.threads, self.shared_bytes, packed, self.cooperative)
+    def at(self, addresses: Mapping[str, int], descriptors: Mapping[str, bytes]) -> LaunchConfig:
+        packed = tuple([each.at(addresses, descriptors) if each.references else each.data for each in self.arguments])
+        return LaunchConfig(self.blocks, self.threads, self.shared_bytes, packed, self.cooperative, self.carveout)
 
 
 def shape_of(step: Step, evaluator: Evaluator) -> tuple[tuple[int, ...], tuple[int, ...]]:
@@ -69,9 +71,11 @@ class Arguments:
             except ValueError as error:
                 raise InputError(f"Argument {position} of {step.kernel}, {argument!r:.80}, {error}.") from None
         cooperative = self._binary.traits[step.kernel].syncs_grid if step.cooperative is None else step.cooperative
-        return UnplacedLaunch(
-            *shape_of(step, evaluator), evaluator.count(step.shared_bytes), tuple(packed), cooperative
-        )
+        carveout = None if self._workload.carveout is None else evaluator.count(self._workload.carveout)
+        if (carveout or 0) > 100:
+            raise InputError(f"carveout is {carveout}, but is a percentage of the SM's shared memory, from 0 to 100.")
+        shared_bytes = evaluator.count(step.shared_bytes)
+        return UnplacedLaunch(*shape_of(step, evaluator), shared_bytes, tuple(packed), cooperative, carveout)
 
     @cached_property
     def globals(self) -> dict[str, Packed]:
@@ -113,6 +117,17 @@ class Arguments:
         return {name: self._tiled(name, each) for name, each in self._workload.tensor_maps.items()}
 
     @cached_property
+    def textures(self) -> dict[str, LinearTexture]:
+        found, count = {}, self._evaluator.count
+        for name, given in self._workload.textures.items():
+            whole = count(self._workload.buffers[given.buffer].size)
+            size = whole if given.size is None else count(given.size)
+            found[name] = LinearTexture(given.dtype, count(given.channels), size)
+            if mistake := found[name].mistake(whole):
+                raise InputError(f"textures.{name}: {mistake}.")
+        return found
+
+    @cached_property
     def pointers(self) -> list[tuple[str, CType | None]]:
         """Each buffer or tensor map that is passed by its address, and what the code expects there."""
         launches = (self.launch(step) for step in self._workload.all_steps())
@@ -120,7 +135,8 @@ class Arguments:
         return [(name, own.element) for value in values for _, name, own in value.references if own.code == "P"]
 
     def _elements(self, buffer: str) -> list[CType]:
-        mapped = (DTYPES[each.dtype] for each in self._workload.tensor_maps.values() if each.buffer == buffer)
+        views: list[TensorMap | Texture] = [*self._workload.tensor_maps.values(), *self._workload.textures.values()]
+        mapped = (DTYPES[each.dtype] for each in views if each.buffer == buffer)
         return [*(element for name, element in self.pointers if name == buffer and element), *mapped]
 
     def _tiled(self, name: str, given: TensorMap) -> TiledMap:
@@ -144,7 +160,7 @@ class Arguments:
         return tiled
 
     def _packer(self, evaluator: Evaluator) -> Packer:
-        return Packer(evaluator, (*self._workload.buffers, ERRORS), self._workload.tensor_maps)
+        return Packer(evaluator, (*self._workload.buffers, ERRORS), self._workload.tensor_maps, self._workload.textures)
 
     def _variable(self, name: str) -> CType:
         (own,) = self._types(name)

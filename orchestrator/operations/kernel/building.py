@@ -37,7 +37,7 @@ def source_of(workload: KernelWorkload, evaluator: Evaluator) -> Source:
         evaluator.count("compute_capability"),
         _words(" ".join(filled_in(text, evaluator) for text in workload.options)),
         tuple(workload.include_folders[filled_in(text, evaluator)] for text in workload.include_paths),
-        (*workload.globals, *workload.global_fills),
+        workload.variables,
         workload.compiler,
         tuple(undefined),
         workload.folder,

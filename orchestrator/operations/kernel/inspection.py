@@ -80,7 +80,7 @@ def inspect(workload: KernelWorkload, evaluator: Evaluator) -> Inspection:
             )
     fills = [*arguments.buffer_fills.values(), *(contents for _, contents in arguments.global_fills.values())]
     buffers = workload.buffers.values()
-    work += [arguments.globals, arguments.tensor_maps, *map(_without_data, fills)]
+    work += [arguments.globals, arguments.tensor_maps, arguments.textures, *map(_without_data, fills)]
     work += [buffer.aperture_in(evaluator.scope) for buffer in buffers]
     # A permutation's values depend on how many there are.
     work += [evaluator.count(buffer.size) for buffer in buffers if buffer.random == "permutation"]

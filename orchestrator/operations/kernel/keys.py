@@ -53,6 +53,9 @@ class Buffer(Fill):
 
     size: Expression
     aperture: str = "aperture"  # An aperture, or the name of the axis that gives one.
+    copied_to: str | None = (
+        None  # A variable that gets its contents after set-up, since no kernel can write a constant.
+    )
 
     def aperture_in(self, axes: Scope) -> str:
         return self.aperture if self.aperture in get_args(Aperture) else str(axes[self.aperture])
@@ -74,6 +77,15 @@ class TensorMap(Frozen):
     def numbers(self) -> list[Expression]:
         lists = (self.shape, self.box, self.strides, self.element_strides)
         return [self.swizzle, self.l2_promotion, *(each for own in lists for each in own or ())]
+
+
+class Texture(Frozen):
+    """A texture object over the start of a buffer."""
+
+    buffer: str
+    dtype: str
+    channels: Expression = 1
+    size: Expression | None = None  # By default the buffer's. With 0, the kernel gets no texture.
 
 
 class Step(Frozen):

@@ -1,6 +1,7 @@
 """One point of a kernel workload, laid out in memory and ready to launch."""
 
 import copy
+import struct
 from collections.abc import Callable
 from functools import cached_property
 
@@ -9,6 +10,7 @@ from orchestrator.gpu.filling import fill
 from orchestrator.gpu.memory import round_up
 from orchestrator.gpu.sm_clock import FIRST_FINE_TIMER, SmClock
 from orchestrator.gpu.tensor_maps import TENSOR_MAP_BYTES
+from orchestrator.gpu.textures import destroy_texture
 from orchestrator.gpu.workspace import Workspace
 from orchestrator.model.expressions import Evaluator
 from orchestrator.model.hardware import Gpu
@@ -23,7 +25,7 @@ _BUFFER_ALIGNMENT = 4096
 # Launches of one loop. A block's SM, and so its half of L2, changes from launch to launch.
 _WARM_UP_LAUNCHES = 2
 
-_Placement = tuple[dict[str, int], dict[str, bytes]]  # The addresses, and the tensor maps over them.
+_Placement = tuple[dict[str, int], dict[str, bytes]]  # The addresses, and the tensor maps and textures over them.
 
 
 class KernelLaunches(Operation):
@@ -54,6 +56,7 @@ class KernelLaunches(Operation):
         self.bytes_used = sum(used.values())
         self._offset = 0
         self._calls: dict[str, list[UnplacedLaunch]] = {}  # Shared with its relocated copies.
+        self._textures: list[int] = []  # Likewise.
         self._launchers: dict[str, list[Launcher]] = {}
         self._placement: _Placement | None = None
 
@@ -72,6 +75,10 @@ class KernelLaunches(Operation):
             self._write_globals()
         if workload.setup:
             self._launch("setup")
+        for name, buffer in workload.buffers.items():
+            if buffer.copied_to:
+                variable = self._symbols[buffer.copied_to]
+                device.copy(variable.address, self._address_of(name), min(variable.size, self._places[name][2]))
 
     def lead_in(self) -> None:
         if self.works_between_runs:
@@ -107,6 +114,12 @@ class KernelLaunches(Operation):
         moved._offset, moved._launchers, moved._placement = offset, {}, None
         return moved
 
+    def release(self) -> None:
+        if self._textures:
+            self._device.wait()
+        while self._textures:
+            destroy_texture(self._textures.pop())
+
     def read_latency(self) -> Latency | None:
         if not (clock := self._workload.self_timed):
             return None
@@ -127,21 +140,25 @@ class KernelLaunches(Operation):
     def _placed(self) -> _Placement:
         if not self._placement:
             addresses = {name: self._address_of(name) for name in self._places} | {ERRORS: self._workspace.errors_word}
-            tensor_maps = {}
+            descriptors = {}
             for name, given in self._workload.tensor_maps.items():
-                tensor_maps[name] = self._arguments.tensor_maps[name].encoded(addresses[given.buffer])
-            self._placement = addresses, tensor_maps
+                descriptors[name] = self._arguments.tensor_maps[name].encoded(addresses[given.buffer])
+            for name, texture in self._arguments.textures.items():
+                if texture.size:
+                    self._textures.append(texture.created(addresses[self._workload.textures[name].buffer]))
+                descriptors[name] = struct.pack("Q", self._textures[-1] if texture.size else 0)
+            self._placement = addresses, descriptors
         return self._placement
 
     def _write_globals(self) -> None:
         """At each reset, since the points of a batch share one module and its variables."""
-        addresses, tensor_maps = self._placed()
+        addresses, descriptors = self._placed()
         for name in self._stored_maps:
-            self._device.write(addresses[name], tensor_maps[name])
+            self._device.write(addresses[name], descriptors[name])
         for name, value in self._arguments.globals.items():
-            self._device.write(self._symbols[name], value.at(addresses, tensor_maps))
+            self._device.write(self._symbols[name].address, value.at(addresses, descriptors))
         for name, (size, contents) in self._arguments.global_fills.items():
-            fill(self._device, self._symbols[name], size, contents)
+            fill(self._device, self._symbols[name].address, size, contents)
 
     def _launch(self, role: str, variant: str = "", evaluator_of: Callable[[], Evaluator] | None = None) -> None:
         key, steps = role + variant, self._workload.steps[role]

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from orchestrator.gpu.c_types import DTYPES
+from orchestrator.gpu.c_types import DTYPES, TEXTURE_FORMATS
 from orchestrator.model.base import digest
 from orchestrator.model.errors import InputError, unknown_value
 from orchestrator.model.expressions import Expression
@@ -73,6 +73,9 @@ def data_of(workload: "KernelWorkload", file: WorkloadFile) -> dict[str, Any]:
     lengths, buffers = dict[str, Expression](), dict(workload.buffers)
     for name, each in workload.tensor_maps.items():
         _check_dtype(f"tensor_maps.{name}", each.dtype)
+    for name, texture in workload.textures.items():
+        if texture.dtype not in TEXTURE_FORMATS:
+            raise unknown_value(f"textures.{name}.dtype", texture.dtype, TEXTURE_FORMATS)
     for group, fills in (("buffers", workload.buffers), ("globals", workload.global_fills)):
         for name, fill in fills.items():
             if mistake := fill.mistake():

@@ -12,7 +12,7 @@ from orchestrator.operations.kernel.keys import Value
 
 
 class Reference(NamedTuple):
-    """A place in a value for the address of a buffer or a tensor map, or for a tensor map itself."""
+    """A place in a value for the address of a buffer or a tensor map, or for a tensor map or a texture itself."""
 
     offset: int
     name: str
@@ -20,16 +20,16 @@ class Reference(NamedTuple):
 
 
 class Packed(NamedTuple):
-    """A value in which buffers and tensor maps are still their names."""
+    """A value in which buffers, tensor maps and textures are still their names."""
 
     data: bytes
     references: tuple[Reference, ...] = ()
     left_zero: tuple[str, ...] = ()  # The members that were given no value.
 
-    def at(self, addresses: Mapping[str, int], tensor_maps: Mapping[str, bytes]) -> bytes:
+    def at(self, addresses: Mapping[str, int], descriptors: Mapping[str, bytes]) -> bytes:
         data = self.data
         for offset, name, own in self.references:
-            part = struct.pack("P", addresses[name]) if own.code == "P" else tensor_maps[name]
+            part = struct.pack("P", addresses[name]) if own.code == "P" else descriptors[name]
             data = data[:offset] + part + data[offset + len(part) :]
         return data
 
@@ -37,10 +37,16 @@ class Packed(NamedTuple):
 class Packer:
     """Its ValueError completes a sentence that begins with the value's name."""
 
-    def __init__(self, evaluator: Evaluator, buffers: Collection[str], tensor_maps: Collection[str]) -> None:
-        self._evaluator, self._buffers, self._tensor_maps = evaluator, buffers, tensor_maps
+    def __init__(
+        self, evaluator: Evaluator, buffers: Collection[str], tensor_maps: Collection[str], textures: Collection[str]
+    ) -> None:
+        self._evaluator, self._buffers, self._tensor_maps, self._textures = evaluator, buffers, tensor_maps, textures
 
     def pack(self, value: Value, own: CType) -> Packed:
+        if isinstance(value, str) and value in self._textures:
+            if own.code == "Q":
+                return Packed(bytes(own.size), (Reference(0, value, own),))
+            raise ValueError(f"is a texture, but the kernel takes {own.name} there, and not a cudaTextureObject_t")
         if isinstance(value, str) and (value in self._buffers or value in self._tensor_maps):
             is_map = value in self._tensor_maps
             if own.code == "P" or (is_map and own.size == TENSOR_MAP_BYTES):

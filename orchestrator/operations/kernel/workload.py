@@ -1,8 +1,10 @@
 """The YAML of a kernel workload, and what planning asks of it."""
 
+import contextlib
 import math
 import re
 from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, ClassVar, Literal, Self, get_args
 
@@ -11,6 +13,7 @@ from pydantic import Field
 from orchestrator.model.base import Aperture, Scalar
 from orchestrator.model.errors import InputError, unknown_value
 from orchestrator.model.expressions import Evaluator, Expression, Scope, is_condition, names_in, refuse_undefined
+from orchestrator.model.hardware import Gpu
 from orchestrator.model.operation import Declaration, Operation
 from orchestrator.model.work import Job, Point
 from orchestrator.model.workload import Demand, Workload, WorkloadFile, fingerprint_of
@@ -24,6 +27,7 @@ from orchestrator.operations.kernel.keys import (
     Shape,
     Step,
     TensorMap,
+    Texture,
     Value,
     leaves_of,
 )
@@ -57,12 +61,14 @@ class KernelWorkload(Workload):
     compiler: Literal["nvrtc", "nvcc"] | None = None
     buffers: dict[str, Buffer] = {}
     tensor_maps: dict[str, TensorMap] = {}
+    textures: dict[str, Texture] = {}
     globals: dict[str, Value] = {}
     args: tuple[Value, ...] = ()
     blocks: Shape
     threads: Shape
     shared_bytes: Expression = 0
     cooperative: bool | None = None
+    carveout: Expression | None = None
     before: tuple[Step, ...] = ()
     then: tuple[Step, ...] = ()
     row_per_kernel: bool = False
@@ -115,6 +121,16 @@ class KernelWorkload(Workload):
         return tuple(dict.fromkeys(step.kernel for step in self.all_steps()))
 
     @cached_property
+    def variables(self) -> tuple[str, ...]:
+        copies = (buffer.copied_to for buffer in self.buffers.values() if buffer.copied_to)
+        return tuple(dict.fromkeys((*self.globals, *self.global_fills, *copies)))
+
+    @cached_property
+    def handles(self) -> tuple[str, ...]:
+        """The names that an argument can give for memory."""
+        return (*self.buffers, *self.tensor_maps, *self.textures, ERRORS)
+
+    @cached_property
     def all_files(self) -> dict[str, str]:
         return self.files | self.headers
 
@@ -134,20 +150,26 @@ class KernelWorkload(Workload):
 
     def names_that_act(self) -> set[str]:
         steps, fills = self.all_steps(), (*self.buffers.values(), *self.global_fills.values())
-        places = (*self.buffers, *self.tensor_maps, ERRORS)
-        values = [each for each in leaves_of([self.globals, *(step.args for step in steps)]) if each not in places]
+        given = leaves_of([self.globals, *(step.args for step in steps)])
+        values = [each for each in given if each not in self.handles]
         shapes = [(step.blocks, step.threads, step.shared_bytes) for step in steps]
         numbers = [each.numbers() for each in fills] + [[*each.numbers()] for each in self.tensor_maps.values()]
+        numbers += [[each.channels, each.size] for each in self.textures.values()]
         files = names_in_texts(fill.file for fill in fills)
-        return self._names_in_layout() | _names_in_all([values, shapes, numbers]) | files
+        return self._names_in_layout() | _names_in_all([values, shapes, numbers, self.carveout]) | files
 
     def check_names(self, known: set[str]) -> None:
         taken = {CHECKING, ERRORS} & {*self.parameters, *self.let}
-        for name in taken | (self.tensor_maps.keys() & {*self.buffers, ERRORS}):
+        views: dict[str, Mapping[str, TensorMap | Texture]] = {
+            "tensor_maps": self.tensor_maps,
+            "textures": self.textures,
+        }
+        for name in taken | {name for own in views.values() for name in own if self.handles.count(name) > 1}:
             raise InputError(f"'{name}' is taken. Choose another name.")
-        for name, tensor_map in self.tensor_maps.items():
-            if tensor_map.buffer not in self.buffers:
-                raise unknown_value(f"tensor_maps.{name}.buffer", tensor_map.buffer, self.buffers)
+        for key, own in views.items():
+            for name, view in own.items():
+                if view.buffer not in self.buffers:
+                    raise unknown_value(f"{key}.{name}.buffer", view.buffer, self.buffers)
         for name, buffer in self.buffers.items():
             if buffer.aperture not in (places := (*get_args(Aperture), "aperture", *self.parameters)):
                 raise unknown_value(f"buffers.{name}.aperture", buffer.aperture, places)
@@ -173,7 +195,7 @@ class KernelWorkload(Workload):
             )
         for name in sorted((used - known) & {"nullptr", "NULL", "None"}):
             raise InputError(f"'{name}' is not defined. For a null pointer, write null.")
-        refuse_undefined(used, known | {CHECKING}, also_offered=(*self.buffers, *self.tensor_maps, ERRORS))
+        refuse_undefined(used, known | {CHECKING}, also_offered=self.handles)
 
     def apertures(self, axes: Scope) -> set[str]:
         return {buffer.aperture_in(axes) for buffer in self.buffers.values()}
@@ -205,6 +227,16 @@ class KernelWorkload(Workload):
         if self.repeat and self.repeat not in scope:
             return Evaluator(scope, {**self.let, self.repeat: partial(self._sustained_count, self.repeat, scope)})
         return Evaluator(scope, self.let)
+
+    def build_ahead(self, points: Sequence[Point], gpu: Gpu) -> Iterable[object]:
+        from orchestrator.gpu.compiler import compile_side_by_side
+        from orchestrator.operations.kernel.building import source_of
+
+        sources = set()
+        for point in {point.curve.id: point for point in points}.values():
+            with contextlib.suppress(InputError):  # `prepare` fails that point.
+                sources.add(source_of(self, point.evaluator(self, gpu)))
+        return compile_side_by_side(sources) if len(sources) > 1 else ()
 
     def prepare(self, point: Point, job: Job, workspace: "Workspace") -> Operation:
         from orchestrator.operations.kernel.launches import KernelLaunches

@@ -1,0 +1,17 @@
+l1_loads: l1tex__t_sectors_pipe_lsu_mem_global_op_ld.sum
+l1_load_misses: l1tex__t_sectors_pipe_lsu_mem_global_op_ld_lookup_miss.sum
+tex_loads: l1tex__t_sectors_pipe_tex.sum
+shared_loads: l1tex__data_pipe_lsu_wavefronts_mem_shared_op_ld.sum
+shared_stores: l1tex__data_pipe_lsu_wavefronts_mem_shared_op_st.sum
+cluster_access: l1tex__t_sectors_pipe_lsu_mem_dshared.sum
+const_loads: idc__requests.sum
+const_misses: idc__requests_lookup_miss.sum
+const_l15_loads: gcc__cache_requests_type_constant.sum
+const_l15_miss: gcc__cache_requests_type_constant_lookup_miss.sum
+const_l15_fill: gcc__xbar2gcc_sectors.sum
+l2_misses: lts__t_sectors_srcunit_tex_lookup_miss.sum
+l2_reads: lts__t_sectors_srcunit_tex_op_read.sum
+l2_writes: lts__t_sectors_srcunit_tex_op_write.sum
+l2_sysmem: lts__t_sectors_srcunit_tex_aperture_sysmem.sum
+dram_read_bytes: dram__bytes_read.sum
+dram_write_bytes: dram__bytes_write.sum

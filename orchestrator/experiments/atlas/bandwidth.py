@@ -1,0 +1,195 @@
+"""A level's bandwidth through each path, the bytes in flight that fill it, and its latency under load."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from orchestrator.analysis.wording import percent
+from orchestrator.experiments.atlas.edges import Edge, find_edge
+from orchestrator.experiments.atlas.evidence import curve, noise_of, ratio
+from orchestrator.experiments.atlas.readings import Readings, UnknownError, side_by_side
+from orchestrator.model.atlas import PARTS, Counted, Figure, Plot, TableRow
+from orchestrator.model.base import Scalar
+from orchestrator.model.probe import Probe
+from orchestrator.model.rows import Row
+from orchestrator.model.sizes import format_size
+
+WIDTHS = (4, 8, 16)
+_WARP_BYTES, _MOST_WARPS, _MANY_ACCESSES = 512, 32, 4
+_FULL = 0.9  # Of its bandwidth, a level counts as filled.
+_LOADS = (1 / 8, 1 / 4, 1 / 2, 1, 2, 4)
+_TOLERANCE = 0.05
+
+
+@dataclass(frozen=True)
+class Traffic:
+    """A counter that shows where a stream's bytes went."""
+
+    counter: str
+    bytes_a_count: float
+    share: float = 1  # Of the bytes: all where this level serves them, or none where the next level must not.
+
+
+@dataclass
+class Level:
+    readings: Readings
+    part: str
+    find_footprint: Callable[[], float]  # One that this level serves.
+    path: str
+    traffic: Mapping[str, Sequence[Traffic]]  # By direction.
+    axes: Mapping[str, Scalar] = field(default_factory=dict)
+    widths: Sequence[int] = WIDTHS
+    is_of_each_sm: bool = False  # Whether the footprint is each SM's own.
+
+    @cached_property
+    def _threads(self) -> int:
+        """As many as the footprint has room for, with no address in flight twice."""
+        if self.is_of_each_sm:
+            return 32 * _MOST_WARPS
+        room = self.find_footprint() / (self.readings.gpu.sms * _WARP_BYTES * _MANY_ACCESSES)
+        return 32 * min(_MOST_WARPS, 2 ** (max(1, int(room)).bit_length() - 1))
+
+    @cached_property
+    def _most_in_flight(self) -> int:
+        return self.readings.gpu.sms * self._threads * 16 * _MANY_ACCESSES
+
+    @cached_property
+    def _footprint(self) -> int:
+        grain = 256 if self.is_of_each_sm else self._most_in_flight
+        return max(1, round(self.find_footprint() / grain)) * grain
+
+    def _probe(self, **axes: Scalar) -> Probe:
+        return Probe.of("stream", self._footprint, **{"path": self.path, "threads": self._threads, **self.axes, **axes})
+
+    def _counted(self, rows: Sequence[Row], direction: str) -> Counted | None:
+        found = []
+        for each in self.traffic[direction]:
+            shares = [ratio(row, each.counter, row["bytes_moved"] / each.bytes_a_count) for row in rows]
+            if None not in shares:
+                found.append((each, max((one or 0 for one in shares), key=lambda one: abs(one - each.share))))
+        if not found:
+            return None
+        words = "; ".join(f"{each.counter} shows {percent(100 * share)} of the bytes" for each, share in found)
+        is_near = all(abs(share - each.share) < _TOLERANCE for each, share in found)
+        return Counted(is_near and not any(row["failed_checks"] for row in rows), f"{words}.")
+
+    def rate(self, direction: str, path: str | None = None) -> Figure:
+        """Through another `path`, only with the widest accesses."""
+        widths = self.widths[-1:] if path else self.widths
+        rows = self.readings.sound_rows(
+            self._probe(direction=direction, width=each, path=path or self.path) for each in widths
+        )
+        best = max(rows, key=lambda row: row["bandwidth_gbps"])
+        gbps, noise = best["bandwidth_gbps"], noise_of([best])
+        method = (
+            f"All SMs {direction} {format_size(self._footprint)}{' each' * self.is_of_each_sm} by path={best['path']}, "
+            f"{best['width']} bytes a thread."
+        )
+        lines = {best["path"]: curve(rows, "width", "bandwidth_gbps")}
+        if path and not self.is_of_each_sm:
+            usual = self.readings.sound_rows(self._probe(direction=direction, width=each) for each in self.widths)
+            lines[self.path] = curve(usual, "width", "bandwidth_gbps")
+        name = "_".join(filter(None, (self.part, path, direction)))
+        plot = Plot(name, f"{PARTS[self.part]}: {direction}s by {best['path']} (GB/s)", "width, bytes", lines)
+        low, high = round(gbps * (1 - noise), 1), round(gbps * (1 + noise), 1)
+        return Figure(round(gbps, 1), method, low, high, counted=self._counted([best], direction), plot=plot)
+
+    def operators(self, direction: str, paths: Sequence[str], with_latency: bool = False) -> Figure:
+        """Each at this level's footprint, though some are served by the next."""
+
+        def rows_of(path: str) -> list[Row]:
+            widths = [self._probe(direction=direction, width=each, path=path) for each in self.widths]
+            return self.readings.rows([*widths, *[Probe.of("latency", 4096, path=path)] * with_latency])
+
+        table: list[TableRow] = []
+        lines, streams = {}, []
+        for path, rows in zip(paths, side_by_side(rows_of, paths), strict=True):
+            latency = {"latency_cycles": round(rows.pop()["latency_cycles"], 1)} if with_latency else {}
+            table.append(
+                {"operator": path}
+                | latency
+                | {f"width_{row['width']}_gbps": round(row["bandwidth_gbps"], 1) for row in rows}
+            )
+            lines[path] = curve(rows, "width", "bandwidth_gbps")
+            streams += rows
+        counted = None
+        if all(row["profiler"] != "none" for row in streams):
+            failed = sum(bool(row["failed_checks"]) for row in streams)
+            counted = Counted(
+                not failed, f"{len(streams) - failed} of {len(streams)} points count the sectors that they claim."
+            )
+        noun = "load" if direction == "read" else "store"
+        title = f"{noun.capitalize()} operators over {format_size(self._footprint)} (GB/s)"
+        plot = Plot(f"{self.part}_{noun}_operators", title, "width, bytes", lines)
+        method = f"All SMs {direction} {format_size(self._footprint)}."
+        return Figure(table, method, within_pct=round(100 * noise_of(streams), 1), counted=counted, plot=plot)
+
+    @staticmethod
+    def _shape(in_flight: float, sms: int) -> dict[str, int]:
+        """The launch that comes nearest to so many bytes in flight."""
+        warps = in_flight / _WARP_BYTES / sms
+        if warps < 1:
+            return {"blocks": max(1, round(warps * sms)), "threads": 32, "accesses": 1}
+        accesses = 1 if warps <= _MOST_WARPS else _MANY_ACCESSES
+        return {"blocks": sms, "threads": 32 * min(_MOST_WARPS, round(warps / accesses)), "accesses": accesses}
+
+    def _on_grain(self, in_flight: float) -> int:
+        shape = self._shape(in_flight, self.readings.gpu.sms)
+        return 16 * shape["blocks"] * shape["threads"] * shape["accesses"]
+
+    def _with_in_flight(self, amounts: Sequence[int]) -> list[Row]:
+        return self.readings.rows(self._probe(**self._shape(each, self.readings.gpu.sms)) for each in amounts)
+
+    def _filled(self, latency: Figure) -> tuple[Edge, float]:
+        """With the bytes that Little's law gives for its latency when idle."""
+        gbps = self.rate("read").number or 0
+        product = gbps * (latency.number or 0)
+        fewest = max(product / 4, self.readings.gpu.sms * _WARP_BYTES if self.path != "cg" else _WARP_BYTES)
+        guesses = (fewest, *(each * product for each in (1, 2, 4) if each * product > fewest), self._most_in_flight)
+        first = sorted({self._on_grain(min(each, self._most_in_flight)) for each in guesses})
+
+        def measure(amounts: Sequence[int]) -> list[float]:
+            return [row["bandwidth_gbps"] for row in self._with_in_flight(amounts)]
+
+        seen = dict(zip(first, measure(first), strict=True))
+        if not seen[first[0]] < _FULL * gbps < max(seen.values()):
+            raise UnknownError("Bandwidth does not rise with the bytes in flight.")
+        return find_edge(measure, seen, _FULL * gbps, 0.15, self._on_grain), product
+
+    def in_flight(self, latency_ns: Figure) -> Figure:
+        edge, product = self._filled(latency_ns)
+        method = (
+            f"The fewest bytes in flight from all SMs that reach {percent(100 * _FULL)} of its read bandwidth. "
+            f"Bandwidth times idle latency is {format_size(product)}."
+        )
+        title = f"{PARTS[self.part]}: reads by bytes in flight"
+        plot = Plot(f"{self.part}_in_flight", title, "in flight, bytes", {"GB/s": edge.points()}, {"filled": edge.past})
+        counted = self._counted(self._with_in_flight([edge.past]), "read")
+        return Figure(edge.past, method, edge.inside, edge.past, counted=counted, plot=plot)
+
+    def _loaded_rows(self, latency_ns: Figure) -> list[Row]:
+        filled, others = self._filled(latency_ns)[0].past, self.readings.gpu.sms - 1
+        shapes = (self._shape(min(share * filled, self._most_in_flight), others) for share in _LOADS)
+        return self.readings.rows(Probe.of("loaded_latency", self._footprint, **self.axes, **each) for each in shapes)
+
+    def under_load(self, latency_ns: Figure) -> Figure:
+        rows = list({row["point"]: row for row in self._loaded_rows(latency_ns)}.values())
+        table = [
+            {"read_gbps": round(row["bandwidth_gbps"], 1), "latency_cycles": round(row["latency_cycles"], 1)}
+            for row in rows
+        ]
+        lines = {"latency": [(row["bandwidth_gbps"], row["latency_cycles"]) for row in rows]}
+        plot = Plot(f"{self.part}_loaded", f"{PARTS[self.part]}: latency under load (cycles)", "load, GB/s", lines)
+        method = "One thread's dependent loads, on an SM of its own, while the others read with ever more in flight."
+        # The probe's own loads show beside the lightest streams.
+        counted = self._counted(rows[-2:], "read")
+        return Figure(table, method, within_pct=round(100 * noise_of(rows), 1), counted=counted, plot=plot)
+
+    def loaded_latency(self, latency_ns: Figure) -> Figure:
+        at = _LOADS.index(1)
+        lighter, row, heavier = (each["latency_cycles"] for each in self._loaded_rows(latency_ns)[at - 1 : at + 2])
+        method = "With the bytes in flight that fill it. Its range is from half as many to twice as many."
+        low, high = (round(pick(lighter, row, heavier), 1) for pick in (min, max))
+        return replace(
+            self.under_load(latency_ns), value=round(row, 1), method=method, low=low, high=high, within_pct=None
+        )

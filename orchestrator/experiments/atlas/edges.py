@@ -1,0 +1,50 @@
+"""Finds where a measurement changes, in a few rounds of a few points."""
+
+from collections.abc import Callable, Mapping, Sequence
+from itertools import accumulate
+from typing import NamedTuple
+
+_PARTS = 4  # A round costs as much as ten points, so it cuts a range into more than two.
+_MOST_LINEAR_RATIO = 4
+
+
+class Edge(NamedTuple):
+    inside: int  # The last value before it.
+    past: int  # The first after it.
+    seen: Mapping[int, float]  # All that was measured on the way.
+
+    def points(self) -> list[tuple[float, float]]:
+        return sorted(self.seen.items())
+
+
+def find_edge(
+    measure: Callable[[Sequence[int]], Sequence[float]],
+    seen: Mapping[int, float],
+    threshold: float,
+    resolution: float,
+    on_grain: Callable[[float], int],
+) -> Edge:
+    """Where the measure rises past `threshold`. The first value of `seen` must be before that, and the last after."""
+    seen = dict(seen)
+    while True:
+        low, high = _split(seen, threshold)
+        shares = (part / _PARTS for part in range(1, _PARTS))
+        is_wide = low > 0 and high > _MOST_LINEAR_RATIO * low
+        between = (low * (high / low) ** share if is_wide else low + (high - low) * share for share in shares)
+        added = sorted({each for each in map(on_grain, between) if low < each < high})
+        if high <= low * (1 + resolution) or not added:
+            return Edge(low, high, seen)
+        seen |= zip(added, measure(added), strict=True)
+
+
+def _split(seen: Mapping[int, float], threshold: float) -> tuple[int, int]:
+    """The neighbours between which the fewest values are on the wrong side, so that one outlier moves nothing."""
+    order = sorted(seen)
+    wrong = list(accumulate(1 if seen[each] > threshold else -1 for each in order[:-1]))
+    # Of equals the last, since a disturbance only ever adds time.
+    last = min(reversed(range(len(wrong))), key=wrong.__getitem__)
+    return order[last], order[last + 1]
+
+
+def multiple_of(grain: int) -> Callable[[float], int]:
+    return lambda value: round(value / grain) * grain

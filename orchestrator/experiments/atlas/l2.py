@@ -1,0 +1,170 @@
+"""L2's partitions, each SM's place among them, and what `evict_last` keeps."""
+
+from functools import cached_property
+from statistics import fmean, median
+
+from orchestrator.analysis.wording import percent
+from orchestrator.experiments.atlas.caches import Cache
+from orchestrator.experiments.atlas.edges import Edge
+from orchestrator.experiments.atlas.evidence import CYCLES, curve, cycles_of, least, noise_of, ratio
+from orchestrator.experiments.atlas.readings import Readings, UnknownError
+from orchestrator.model.atlas import Counted, Figure, Plot
+from orchestrator.model.counters import DRAM_READ_BYTES, L2_MISSES, L2_READS, SECTOR_BYTES
+from orchestrator.model.probe import Probe
+from orchestrator.model.rows import Row
+from orchestrator.model.sizes import format_size, on_grain
+
+_PAST_PARTITION = (1.35, 1.5, 1.65)
+# Shares of the step from a hit to DRAM: how flat a second plateau must be, and how far from both.
+_FLAT, _APART = 0.05, 0.15
+_MAP_BYTES = 272 * 128
+_SAME_PARTITION, _OTHER_PARTITION = 0.04, 0.1  # What lines from another SM add to the latency.
+_HOT_SHARES = (1 / 16, 1 / 8, 3 / 16, 1 / 4, 3 / 8)
+
+
+class L2(Cache):
+    """What `Cache` finds is the partition next to the SM, which keeps a copy of all that the SM reads."""
+
+    def __init__(self, readings: Readings) -> None:
+        reported = readings.gpu.l2_bytes
+        super().__init__(
+            readings,
+            "l2",
+            "cg",
+            L2_READS,
+            L2_MISSES,
+            lambda: (reported // 16, 2 * reported),
+            outlives_launch=True,
+            tolerance=0.04,
+        )
+
+    @cached_property
+    def _outer_edge(self) -> Edge | None:
+        """Where the other partitions overflow too, if there is a second plateau before DRAM's."""
+        rows = self.rows_at([share * self.edge.inside for share in _PAST_PARTITION])
+        between, dram = cycles_of(rows), self.ladder[-1]["latency_cycles"]
+        step, middle = dram - self.hit_cycles, median(between)
+        if max(between) - min(between) > _FLAT * step or not _APART < (dram - middle) / step < 1 - _APART:
+            return None
+        seen = {row["footprint"]: row["latency_cycles"] for row in (*rows, self.ladder[-1])}
+        # The step to DRAM is smaller than the first, and would be lost in the same noise.
+        return self.edge_from(seen, middle, middle + step, 0.01)
+
+    def size_plot(self) -> Plot:
+        plot = super().size_plot()
+        if not (plot.marks and (outer := self._outer_edge)):
+            return plot
+        points = sorted({**self.edge.seen, **outer.seen}.items())
+        return Plot(
+            plot.name, plot.title, plot.x_title, {CYCLES: points}, {"partition": self.edge.inside, "size": outer.inside}
+        )
+
+    def whole_size(self) -> Figure:
+        if not (edge := self._outer_edge):
+            return self.size()
+        counted = None
+        inside, past = (least(ratio(row, DRAM_READ_BYTES, L2_READS) for row in side) for side in self.around(edge))
+        if inside is not None and past is not None:
+            words = f"DRAM gives {inside:.0f} bytes a load a little below it, and {past:.0f} a little above."
+            counted = Counted(past - inside > 0.1 * self.fetch_bytes, words)
+        method = (
+            f"The end of the second plateau of latency. The driver reports {format_size(self.readings.gpu.l2_bytes)}."
+        )
+        return Figure(edge.inside, method, edge.inside, edge.past, counted=counted, plot=self.size_plot())
+
+    @property
+    def partition_count(self) -> int:
+        return round(self._outer_edge.inside / self.edge.inside) if self._outer_edge else 1
+
+    def partitions(self) -> Figure:
+        count = self.partition_count
+        method = "The end of latency's last plateau before DRAM, over the end of its first."
+        return Figure(count, method, count, count, counted=self.whole_size().counted, plot=self.size_plot())
+
+    @cached_property
+    def _by_sm(self) -> list[tuple[Row, Row]]:
+        """Each SM's loads of lines that it has read before, and of lines that only SM 0 has."""
+        sms = range(self.readings.gpu.sms)
+        probes = (
+            Probe.of("sm_latency", _MAP_BYTES, sm=sm, cache_control=state) for sm in sms for state in ("none", "all")
+        )
+        rows = self.readings.rows(probes)
+        return list(zip(rows[::2], rows[1::2], strict=True))
+
+    @cached_property
+    def _is_far(self) -> list[bool]:
+        added = [first["latency_cycles"] / own["latency_cycles"] - 1 for own, first in self._by_sm]
+        if any(_SAME_PARTITION < each < _OTHER_PARTITION for each in added):
+            raise UnknownError("The SMs' latencies do not fall into clear groups.")
+        return [each >= _OTHER_PARTITION for each in added]
+
+    def _far_shares(self) -> list[float] | None:
+        """Of each SM's loads of SM 0's lines, those that missed in its own partition."""
+        misses = [ratio(first, L2_MISSES, L2_READS) for _, first in self._by_sm]
+        return None if None in misses else [(each or 0) * SECTOR_BYTES / self.fetch_bytes for each in misses]
+
+    def _map_plot(self) -> Plot:
+        own, first = zip(*self._by_sm, strict=True)
+        lines = {"lines that SM 0 loaded": curve(first, "sm"), "lines that it loaded itself": curve(own, "sm")}
+        return Plot("l2_map", "L2: each SM's latency (cycles)", "SM", lines, is_scatter=True)
+
+    def sm_map(self) -> Figure:
+        table = [
+            {
+                "sm": sm,
+                "partition": int(is_far),
+                "latency_cycles": round(own["latency_cycles"], 1),
+                "from_sm0_cycles": round(first["latency_cycles"], 1),
+            }
+            for sm, ((own, first), is_far) in enumerate(zip(self._by_sm, self._is_far, strict=True))
+        ]
+        counted = None
+        if shares := self._far_shares():
+            misses = [share > _APART for share in shares]
+            counted = Counted(
+                misses == self._is_far, f"{sum(misses)} of {len(misses)} SMs miss on the lines that SM 0 loaded."
+            )
+        method = "An SM of another partition than SM 0's is slower on lines that only SM 0 has loaded."
+        noise = noise_of(row for pair in self._by_sm for row in pair)
+        return Figure(table, method, within_pct=round(100 * noise, 1), counted=counted, plot=self._map_plot())
+
+    def far_latency(self) -> Figure:
+        far = [pair for pair, is_far in zip(self._by_sm, self._is_far, strict=True) if is_far]
+        if not far:
+            return Figure(reason="Every SM is in one partition.", applies=self.partition_count > 1)
+        # Addresses are spread evenly over the partitions, and one that is at home in the SM's own is a near hit.
+        share = 1 - 1 / max(2, self.partition_count)
+        each = [own + (first - own) / share for own, first in map(cycles_of, far)]
+        counted = None
+        if shares := self._far_shares():
+            seen = fmean(one for one, is_far in zip(shares, self._is_far, strict=True) if is_far)
+            counted = Counted(
+                abs(seen - share) < 0.1, f"{percent(100 * seen)} of those loads miss in the near partition."
+            )
+        method = (
+            f"From the map, where {percent(100 * share)} of the lines that SM 0 loaded are only in a far partition."
+        )
+        low, middle, high = (round(pick(each), 1) for pick in (min, median, max))
+        return Figure(middle, method, low, high, counted=counted, plot=self._map_plot())
+
+    def evict_last_speedup(self) -> Figure:
+        sizes = [on_grain(share * self.readings.gpu.l2_bytes) for share in _HOT_SHARES]
+        policies = ("normal", "last")
+        rows = self.readings.rows(
+            Probe.of("hot_set", size, eviction=policy, cache_control="all") for size in sizes for policy in policies
+        )
+        pairs = list(zip(rows[::2], rows[1::2], strict=True))
+        plain, marked = max(pairs, key=lambda pair: pair[0]["time_ns"] / pair[1]["time_ns"])
+        gain, noise, counted = plain["time_ns"] / marked["time_ns"], noise_of([plain, marked]), None
+        before, after = (ratio(row, DRAM_READ_BYTES, row["footprint"]) for row in (plain, marked))
+        if before is not None and after is not None:
+            words = f"{percent(100 * after)} of it then comes from DRAM, against {percent(100 * before)} unmarked."
+            counted = Counted(before - after > 0.1 if gain > 1.1 else before - after < 0.5, words)
+        method = (
+            f"Reading a hot set again after 4 times L2's size has streamed through, at its best size, "
+            f"{format_size(marked['footprint'])}. No part of L2 is set aside."
+        )
+        lines = {f"evict_{name}": curve(rows[at::2], "footprint", "bandwidth_gbps") for at, name in enumerate(policies)}
+        plot = Plot("l2_evict_last", "L2: a hot set after a stream (GB/s)", "hot set, bytes", lines)
+        low, high = round(gain * (1 - noise), 2), round(gain * (1 + noise), 2)
+        return Figure(round(gain, 2), method, low, high, counted=counted, plot=plot)

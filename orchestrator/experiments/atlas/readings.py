@@ -1,0 +1,100 @@
+"""One GPU's rows, as the atlas asks for them.
+
+A figure is an ordinary function of these. Where it asks for a point that has not run, it is stopped and the point is
+noted. So the same code steers the search and, once nothing is missing, gives the result.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
+
+from orchestrator.model.atlas import Figure
+from orchestrator.model.hardware import Gpu
+from orchestrator.model.journal import StoredSweep
+from orchestrator.model.probe import Probe
+from orchestrator.model.rows import Row
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+_CHOSEN_AT_EACH_POINT = "loops"
+
+
+class UnknownError(Exception):
+    """The measurements do not give this figure. Its message is the reason."""
+
+
+class NotMeasuredError(UnknownError):
+    def __init__(self) -> None:
+        super().__init__("The sweep has not measured the points that it needs.")
+
+
+class Readings:
+    def __init__(self, sweep: StoredSweep, gpu: Gpu, rows: Iterable[Row]) -> None:
+        self.gpu = gpu
+        self.wanted: dict[Probe, None] = {}
+        self._defaults = {
+            name: {"aperture": "device", "cache_control": "none"}
+            | {key: values[0] for key, values in workload.parameters.items() if key != _CHOSEN_AT_EACH_POINT}
+            for name, workload in sweep.workloads.items()
+        }
+        self._rows: dict[tuple[object, ...], Row] = {}
+        for row in sorted(rows, key=lambda row: row["status"] != "skipped"):
+            axes = self._defaults[row["workload"]].items()
+            values = (default if row.get(axis) is None else row[axis] for axis, default in axes)
+            self._rows[row["workload"], row["footprint"], *values] = row
+
+    def tried(self, probes: Iterable[Probe]) -> list[Row]:
+        """Their rows, whatever became of them."""
+        rows, is_whole = [], True
+        for probe in probes:
+            if probe.workload not in self._defaults:
+                raise UnknownError(f"It needs the workload {probe.workload}, which grid.workload leaves out.")
+            axes = self._defaults[probe.workload] | dict(probe.axes)
+            if row := self._rows.get((probe.workload, probe.footprint, *axes.values())):
+                rows.append(row)
+            else:
+                self.wanted[probe], is_whole = None, False
+        if not is_whole:
+            raise NotMeasuredError
+        return rows
+
+    def rows(self, probes: Iterable[Probe]) -> list[Row]:
+        rows = self.tried(probes)
+        for row in rows:
+            if row["status"] != "ok":
+                raise _not_ok(row)
+        return rows
+
+    def sound_rows(self, probes: Iterable[Probe]) -> list[Row]:
+        """Those that are ok, of which there must be one."""
+        rows = self.tried(probes)
+        if not (sound := [row for row in rows if row["status"] == "ok"]):
+            raise _not_ok(rows[0])
+        return sound
+
+    def row(self, probe: Probe) -> Row:
+        return self.rows([probe])[0]
+
+
+def side_by_side(search: Callable[[Item], Result], items: Iterable[Item]) -> Sequence[Result]:
+    """Each search asks for its next points in the same round."""
+    results, stopped = [], None
+    for item in items:
+        try:
+            results.append(search(item))
+        except NotMeasuredError as error:
+            stopped = error
+    if stopped:
+        raise stopped
+    return results
+
+
+def or_null(find: Callable[[], Figure]) -> Figure:
+    try:
+        return find()
+    except UnknownError as error:
+        return Figure(reason=str(error))
+
+
+def _not_ok(row: Row) -> UnknownError:
+    reason = (row["reason"] or "no reason given").partition("\n")[0].rstrip(".")
+    return UnknownError(f"A point that it needs {'failed' if row['status'] == 'failed' else 'was skipped'}: {reason}.")

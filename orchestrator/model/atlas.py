@@ -1,0 +1,84 @@
+"""A GPU's memory system, figure by figure. docs/atlas.md describes the figures."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from orchestrator.model.base import Scalar, Source
+from orchestrator.model.finding import Finding
+
+ATLAS_FILE = "atlas.json"
+PARTS = {
+    "l1": "L1",
+    "readonly": "Read-only",
+    "texture": "Texture",
+    "constant_l1": "Constant L1",
+    "constant_l15": "Constant L1.5",
+    "shared": "Shared",
+    "l2": "L2",
+    "dram": "DRAM",
+    "sysmem": "Sysmem",
+}
+# Every part has these, if only as null.
+COMMON_FIGURES = (
+    *("size_bytes", "line_bytes", "fetch_bytes", "latency_cycles", "miss_penalty_cycles"),
+    *("read_gbps", "write_gbps"),
+)
+
+TableRow = Mapping[str, Scalar | None]
+
+
+@dataclass(frozen=True)
+class Plot:
+    """The measurements behind one figure or several."""
+
+    name: str  # Of its file.
+    title: str
+    x_title: str  # One that ends in `bytes` is a logarithmic axis of sizes.
+    lines: Mapping[str, Sequence[tuple[float, float]]]
+    marks: Mapping[str, float] = field(default_factory=dict)
+    is_scatter: bool = False
+
+
+@dataclass(frozen=True)
+class Counted:
+    """What the counters say of a figure."""
+
+    agrees: bool
+    words: str
+
+
+@dataclass(frozen=True)
+class Figure:
+    """A number, a list of parts or a table. Without a value, it has the reason."""
+
+    value: float | Sequence[str] | Sequence[TableRow] | None = None
+    method: str = ""
+    low: float | None = None
+    high: float | None = None
+    within_pct: float | None = None  # For a table, in place of the two above.
+    counted: Counted | None = None
+    plot: Plot | None = None
+    reason: str = ""
+    applies: bool = True
+
+    @property
+    def number(self) -> float | None:
+        return self.value if isinstance(self.value, int | float) else None
+
+    @property
+    def is_contradicted(self) -> bool:
+        return bool(self.counted and not self.counted.agrees)
+
+
+@dataclass(frozen=True)
+class Atlas:
+    name: str  # The GPU's model, and its place where a sweep has several of that model.
+    source: Source
+    measured_on: str
+    parts: Mapping[str, Mapping[str, Figure]]
+
+
+@dataclass(frozen=True)
+class Survey:
+    atlases: Sequence[Atlas] = ()  # One for each GPU.
+    findings: Sequence[Finding] = ()

@@ -1,0 +1,126 @@
+"""An atlas as tables and plots."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from markupsafe import Markup
+
+from orchestrator.analysis.figure_wording import figure_title, is_table, number_in_unit, uncertainty, written
+from orchestrator.model.atlas import COMMON_FIGURES, PARTS, Atlas, Figure, Plot, TableRow
+from orchestrator.model.sizes import format_size
+from orchestrator.model.text import printable
+from orchestrator.report.lines import COLOURS
+from orchestrator.report.plots import WIDTH, Panel, render_panels
+from orchestrator.report.quantities import format_number
+from orchestrator.report.scales import linear_scale, log_scale
+from orchestrator.report.tables import TextTable
+
+_HEADER = ("Size", "Line", "Fetch", "Latency", "Miss", "Read", "Write")
+_MARKS = {"?": "? is unknown", "!": "! is not confirmed by the counters"}
+_MOST_OPEN_ROWS = 16
+_ZOOM_RATIO = 1.5  # Below this ratio of highest to lowest, an axis from zero would hide the step.
+
+
+def main_table(atlas: Atlas) -> TextTable:
+    def cell(name: str, figure: Figure) -> str:
+        if figure.number is None or name.endswith("bytes"):
+            return written(name, figure)
+        return format_number(round(figure.number)) + " !" * figure.is_contradicted
+
+    rows = [[PARTS[part], *(cell(name, own[name]) for name in COMMON_FIGURES)] for part, own in atlas.parts.items()]
+    marks = "".join(f"; {words}" for mark, words in _MARKS.items() if any(mark in each for row in rows for each in row))
+    units = "Latency, and what a miss adds, in SM cycles; GB/s of all SMs"
+    return TextTable(["", *_HEADER], rows, f"{units}{marks}.\n{caption_of(atlas)}.")
+
+
+def caption_of(atlas: Atlas) -> str:
+    return printable(f"{atlas.source.capitalize()} on {atlas.measured_on}")
+
+
+def plots_of(atlas: Atlas) -> dict[str, str]:
+    """Each SVG by its plot's name."""
+    plots = {each.plot.name: each.plot for own in atlas.parts.values() for each in own.values() if each.plot}
+    caption = printable(f"atlas: {atlas.name}, {atlas.source}")
+    return {name: render_panels([_panel(plot)], caption) or "" for name, plot in plots.items()}
+
+
+def _panel(plot: Plot) -> Panel:
+    xs, ys = zip(*(point for points in plot.lines.values() for point in points), strict=True)
+    is_of_sizes = plot.x_title.endswith("bytes")
+    across = log_scale(min(xs), max(xs), 2) if is_of_sizes else linear_scale(min(xs), max(xs))
+    up = linear_scale(min(ys), max(ys), from_zero=not min(ys) < max(ys) < _ZOOM_RATIO * min(ys) or "GB/s" in plot.title)
+    panel = Panel(plot.title, "", plot.x_title.removesuffix(", bytes"), is_scatter=plot.is_scatter)
+    panel.set_axes(across, up, format_size if is_of_sizes else format_number)
+    if not plot.x_title:
+        panel.x_ticks = []
+    for colour, (label, points) in zip(COLOURS, plot.lines.items(), strict=False):
+        panel.lines.append((label, colour, panel.points(across, up, *zip(*points, strict=True)), True))
+    for label, x in plot.marks.items():
+        left = float(across.share(x)) * WIDTH
+        panel.marks.append((left, left, f"{label} {format_size(x)}"))
+    return panel
+
+
+@dataclass(frozen=True)
+class FigureLine:
+    title: str
+    value: str
+    uncertainty: str
+    method: str  # Or why it has no value.
+    counters: str
+    is_confirmed: bool | None
+    plot: str | None  # The id of its plot.
+
+
+@dataclass(frozen=True)
+class PartView:
+    title: str
+    lines: list[FigureLine]
+    tables: list[tuple[str, TextTable, bool]]  # With its title, and whether it is short enough to show.
+    plots: dict[str, Markup]  # By id.
+
+
+@dataclass(frozen=True)
+class AtlasView:
+    name: str
+    table: TextTable
+    parts: list[PartView]
+
+
+def view_of(atlas: Atlas, number: int, plots: Mapping[str, str]) -> AtlasView:
+    parts, shown = [], set[str]()
+    for part, own in atlas.parts.items():
+        figures = {name: each for name, each in own.items() if each.applies}
+        ids = {name: f"plot-{number}-{each.plot.name}" if each.plot else None for name, each in figures.items()}
+        lines = [
+            FigureLine(
+                figure_title(name),
+                written(name, each),
+                uncertainty(name, each),
+                each.method or each.reason,
+                each.counted.words if each.counted else "",
+                each.counted.agrees if each.counted else None,
+                ids[name],
+            )
+            for name, each in figures.items()
+        ]
+        tables = [
+            (figure_title(name), _table(rows), len(rows) <= _MOST_OPEN_ROWS)
+            for name, each in figures.items()
+            if is_table(each) and isinstance(each.value, list) and (rows := each.value)
+        ]
+        drawn = {
+            key: Markup(plots[each.plot.name])
+            for name, each in figures.items()
+            if each.plot and (key := ids[name]) and key not in shown
+        }
+        shown |= drawn.keys()
+        parts.append(PartView(PARTS[part], lines, tables, drawn))
+    return AtlasView(atlas.name, main_table(atlas), parts)
+
+
+def _table(rows: Sequence[TableRow]) -> TextTable:
+    def cell(name: str, value: object) -> str:
+        return number_in_unit(name, value) if isinstance(value, int | float) else str(value)
+
+    return TextTable(list(map(figure_title, rows[0])), [[cell(*each) for each in row.items()] for row in rows])
