@@ -66,6 +66,7 @@ class Model:
     sms: int = 16
     compute_capability: int = 90
     noise: float = 0
+    seed: int = 0
     disturbed_share: float = 0  # Of points that take half as long again.
 
     def node(self):
@@ -86,7 +87,7 @@ class Model:
     def outcome(self, point, workload, gpu):
         values = point.evaluator(workload, gpu)
         cycles, ns = getattr(self, f"_{point.curve.workload}")(values.value)
-        chance = random.Random(point.id)
+        chance = random.Random(f"{self.seed} {point.id}")
         factor = chance.gauss(1, self.noise) * (1.5 if chance.random() < self.disturbed_share else 1)
         latency = {"latency_cycles": cycles * factor, "latency_ns": cycles * factor / 2} if cycles else {}
         timing = Timing(time_ns=ns * factor, noise_pct=100 * self.noise, **latency)

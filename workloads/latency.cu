@@ -54,15 +54,21 @@ __device__ inline Link follow(Link link, cudaTextureObject_t texels, Arrivals& a
   return load(is_staged ? landing : link, texels);
 }
 
+// The first turn is a short rehearsal, which loads the instructions.
 template <class Follow>
 __device__ Clocks time_hops(Link& link, u32 hops, Follow follow) {
-  const Clocks start = Clocks::now();
+  Clocks clocks;
 #pragma unroll 1
-  for (u32 left = hops / UNROLLED; left; --left)
+  for (u32 turn = 0; turn < 2; ++turn) {
+    const Clocks start = Clocks::now();
+#pragma unroll 1
+    for (u32 left = turn ? hops / UNROLLED : 1; left; --left)
 #pragma unroll
-    for (u32 hop = 0; hop < UNROLLED; ++hop) link = follow(link);
-  // Asking makes the clock wait for the last load.
-  return link == NOWHERE ? Clocks{} : start.elapsed();
+      for (u32 hop = 0; hop < UNROLLED; ++hop) link = follow(link);
+    // Asking makes the clock wait for the last load.
+    clocks = link == NOWHERE ? Clocks{} : start.elapsed();
+  }
+  return clocks;
 }
 
 // Touches the `visits` links that lead up to the chain's start, a few at a time and in the chain's order.
@@ -124,30 +130,24 @@ __global__ void IN_PAIRS __launch_bounds__(THREADS, 1)
     for (u32 index = threadIdx.x; index < count; index += THREADS) chain.write((char*)shared, index);
     synchronize();
   }
-  if (is_chosen(sm)) {
-    Arrivals arrivals = {address_in_shared(shared + 1)};
-    if constexpr (path == via_tma)
-      if (!threadIdx.x) arrivals.start();
-    const u32 first = continues ? __ldcg(&trail->position) : 0;
-    // Only the first thread hops, but the compiler must not know its address, or it would use the uniform datapath.
-    u32 lane;
-    asm volatile("mov.u32 %0, %%laneid;" : "=r"(lane));
-    Link link = chain.link_to(first) + lane;
-    Clocks clocks = {};
-    // The first turn is a short rehearsal, which loads the instructions.
-#pragma unroll 1
-    for (u32 turn = 0; turn < 2; ++turn) {
-      const Path by = other == 1 ? via_ca : other == 2 ? via_nc : via_texture;
-      if (__syncthreads_or(turn ? pass_through(by, buffer, other_first, other_bytes, texels) : touch(chain, visits, texels)))
-        *errors = 1;
-      // Lanes that wait would make the timed one yield to them.
-      if (turn && threadIdx.x) return;
-      if (!threadIdx.x) clocks = time_hops(link, turn ? hops : UNROLLED, [&](Link at) { return follow(at, texels, arrivals); });
-      if (!turn) __syncthreads();
-    }
-    *trail = {clocks, chain.after(first, UNROLLED + hops)};
-    if (link != chain.link_to(chain.after(first, UNROLLED + hops))) *errors = 1;
+  if (!is_chosen(sm)) {
+    if (path == via_cluster) synchronize();
+    return;
   }
+  const bool is_lost = __syncthreads_or(touch(chain, visits, texels));
+  const Path by = other == 1 ? via_ca : other == 2 ? via_nc : via_texture;
+  if (__syncthreads_or(pass_through(by, buffer, other_first, other_bytes, texels)) || is_lost) *errors = 1;
+  // Lanes that stayed would make the timed one yield to them.
+  if (threadIdx.x) return;
+  Arrivals arrivals = {address_in_shared(shared + 1)};
+  if constexpr (path == via_tma) arrivals.start();
+  const u32 first = continues ? __ldcg(&trail->position) : 0, last = chain.after(first, UNROLLED + hops);
+  // The compiler must not know that the address is the whole warp's, or it would use the uniform datapath.
+  u32 lane;
+  asm volatile("mov.u32 %0, %%laneid;" : "=r"(lane));
+  Link link = chain.link_to(first) + lane;
+  *trail = {time_hops(link, hops, [&](Link at) { return follow(at, texels, arrivals); }), last};
+  if (link != chain.link_to(last)) *errors = 1;
   if (path == via_cluster) synchronize();
 }
 
@@ -157,9 +157,7 @@ __global__ void banks(u32 spacing, u32 hops, Trail* trail, u32* errors) {
   *word = address_in_shared(word);
   __syncwarp();
   Link link = *(volatile Link*)word;
-  Clocks clocks;
-#pragma unroll 1
-  for (u32 turn = 0; turn < 2; ++turn) clocks = time_hops(link, turn ? hops : UNROLLED, [](Link at) { return load(at, 0); });
+  const Clocks clocks = time_hops(link, hops, [](Link at) { return load(at, 0); });
   if (link != address_in_shared(word)) *errors = 1;
   if (!threadIdx.x) trail->clocks = clocks;
 }

@@ -1,13 +1,13 @@
 # A GPU's whole memory system. These points only start it: the search chooses the others from what it has measured.
 questions: [atlas]
 grid:
-  workload:  [latency, latency, stream, stream, sm_latency, banks,  loaded_latency, hot_set]
-  aperture:  [device,  sysmem,  device, device, device,     device, device,         device]
-  footprint: [4KiB,    4KiB,    32KiB,  32KiB,  34KiB,      4KiB,   1xL2,           1MiB]
-  path:      [ca,      cg,      shared, shared, cg,         shared, cg,             cg]
-  spacing:   [128,     128,     4,      4,      128,        4,      128,            128]
-  direction: [read,    read,    read,   write,  read,       read,   read,           read]
-  width:     [8,       8,       16,     16,     8,          4,      16,             16]
+  workload:  [latency, stream, sm_latency, banks,  loaded_latency, hot_set]
+  aperture:  [device,  device, device,     device, device,         device]
+  footprint: [4KiB,    32KiB,  34KiB,      4KiB,   1xL2,           1MiB]
+  path:      [ca,      shared, cg,         shared, cg,             cg]
+  spacing:   [128,     4,      128,        4,      128,            128]
+  direction: [read,    read,   read,       read,   read,           read]
+  width:     [8,       16,     8,          4,      16,             16]
   zip: [workload, aperture, footprint, path, spacing, direction, width]
 refine: true
 counters: [atlas]

@@ -1,4 +1,5 @@
 description: Reads a hot set again after a stream of `passing` times L2's size has gone through L2
+pattern: read
 source: hot_set.cu
 kernel: read
 parameters:

@@ -21,14 +21,16 @@ let:
   visits: 0 if is_first or continues else 2 * count
   # Links touched longer ago than this have left every cache.
   warm_visits: min(2 * count, max(2 ** 17, 4 * cache_bytes // 32)) if continues else min(count, 2048)
-  # A second lap would find what the first has loaded.
-  hops: min(1024, (count - 16 * is_first) // 16 * 16) if is_first or then_through != 'none' else 1024
+  # A second lap would find what the first has loaded. 16 hops go into a rehearsal.
+  hops: min(1024, (count - 16) // 16 * 16) if is_first or then_through != 'none' else 1024
   other: 1 if then_through == 'ca' else 2 if then_through == 'nc' else 3
   other_first: cdiv(footprint, 4096) * 4096 if then_through != 'none' else 0
   other_bytes: 4 * shared_bytes_per_sm if then_through != 'none' else 0
   size: max(footprint, other_first + other_bytes)
   dynamic_bytes: max(1024 * shared_kib, footprint if in_shared else 32 * staged)
 requires:
+  - {that: path != 'cp_async' or compute_capability >= 80, reason: cp.async needs compute capability 8.0}
+  - {that: "path not in ('tma', 'cluster') or compute_capability >= 90", reason: TMA and clusters need compute capability 9.0}
   - {that: spacing % (4 if narrow else 16 if staged else 8) == 0, reason: "spacing must be a multiple of 8, of 16 for cp_async and tma, or of 4 on the chip and for textures"}
   - {that: count >= 1 and hops >= 16, reason: the footprint holds too few links}
   - {that: count < 2 ** 31 and other_first < 2 ** 31, reason: the footprint holds too many links}
@@ -36,8 +38,6 @@ requires:
   - {that: "'texture' not in (path, then_through) or size <= 2 ** 29", reason: a linear texture holds 2 ** 27 texels}
   - {that: dynamic_bytes <= shared_bytes_per_sm - 1024 * (compute_capability >= 80), reason: a block cannot have that much shared memory}
   - {that: aperture == 'device' or not (in_shared or path == 'constant'), reason: shared and constant memory have no aperture}
-  - {that: path != 'cp_async' or compute_capability >= 80, reason: cp.async needs compute capability 8.0}
-  - {that: "path not in ('tma', 'cluster') or compute_capability >= 90", reason: TMA and clusters need compute capability 9.0}
 defines: {PATH: path, NARROW_LINKS: int(narrow), TEXTURE: int(path == 'texture'), CLUSTERED: int(path == 'cluster')}
 buffers:
   chain: {size: size, copied_to: table}

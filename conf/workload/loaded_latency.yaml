@@ -1,4 +1,5 @@
 description: Latency of one thread's loads while the other SMs read the footprint, and the bandwidth that they get
+pattern: stream
 source: loaded_latency.cu
 kernel: loaded
 parameters:

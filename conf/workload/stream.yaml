@@ -1,4 +1,5 @@
 description: Bandwidth through any path, with any width and any number of bytes in flight
+pattern: stream
 source: stream.cu
 kernel: stream
 parameters:
@@ -28,6 +29,8 @@ let:
   sustained: 2 ** 20 if path == 'constant' else 2 ** 25 if path == 'shared' or fits_l1 else 2 ** 23
   visits: min(sustained // (threads * accesses * width), 2048 if on_chip or fits_l1 else 512)
 requires:
+  - {that: path != 'cp_async' or compute_capability >= 80, reason: cp.async needs compute capability 8.0}
+  - {that: "path not in ('tma', 'cluster') or compute_capability >= 90", reason: TMA and clusters need compute capability 9.0}
   - {that: "not writes or path in ('wb', 'cg', 'cs', 'wt', 'volatile', 'tma', 'shared', 'cluster')", reason: this path only reads}
   - {that: "writes or path not in ('wb', 'wt')", reason: this path only writes}
   - {that: threads % 32 == 0, reason: threads must be whole warps}
@@ -36,8 +39,6 @@ requires:
   - {that: "path != 'texture' or footprint <= min(2 ** 27 * width, 2 ** 31)", reason: the footprint is too large for a linear texture}
   - {that: dynamic_bytes <= shared_bytes_per_sm - 1024 * (compute_capability >= 80), reason: a block cannot have that much shared memory}
   - {that: aperture == 'device' or not on_chip, reason: shared and constant memory have no aperture}
-  - {that: path != 'cp_async' or compute_capability >= 80, reason: cp.async needs compute capability 8.0}
-  - {that: "path not in ('tma', 'cluster') or compute_capability >= 90", reason: TMA and clusters need compute capability 9.0}
   - {that: path != 'cluster' or grid % 2 == 0, reason: clusters need an even number of blocks}
 defines:
   PATH: path

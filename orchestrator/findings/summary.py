@@ -45,7 +45,7 @@ def findings_of(record: Record, verdict: Verdict | None = None, surveyed: Sequen
         *doubts.failed_checks(measured, record),
         *instruction_findings(measured, record),
         *doubts.old_method(measured),
-        *doubts.unsteady_points(measured),
+        *(() if surveyed else doubts.unsteady_points(measured)),
         *doubts.mixed_gpus(measured),
         *(() if verdict else doubts.odd_gpus(measured, record)),
         *troubles.damage(record, "note"),

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from functools import partial
 
+from orchestrator.gpu.compiler import compile_side_by_side
 from orchestrator.gpu.contexts import has_context_on
 from orchestrator.gpu.driver import CudaError
 from orchestrator.gpu.health import Health
@@ -107,9 +108,14 @@ class Measurer:
         self, job: Job, points: Sequence[Point], heartbeat: Heartbeat, result: BatchResult
     ) -> list[Operation | Program]:
         prepared = []
-        for name, workload in job.workloads.items():
-            for _ in workload.build_ahead([each for each in points if each.curve.workload == name], job.site.gpu):
-                heartbeat(SOME_POINT)
+        of_curves = {point.curve.id: point for point in points}.values()
+        sources = {
+            source
+            for name, workload in job.workloads.items()
+            for source in workload.builds([each for each in of_curves if each.curve.workload == name], job.site.gpu)
+        }
+        for _ in compile_side_by_side(sources) if len(sources) > 1 else ():
+            heartbeat(SOME_POINT)
         # Largest first, so that each arena is allocated once.
         for point in sorted(points, key=_footprint, reverse=True):
             heartbeat(point.id)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from orchestrator.model.hardware import Gpu
 from orchestrator.operations.kernel.workload import KernelWorkload
+from orchestrator.paths import WORKLOADS
 
 _KINDS = {name: number for number, name in enumerate(("READ_L1", "READ", "WRITE", "COPY", "FP32", "FP64"))}
 _IN_FLIGHT, _FMAS_A_LOOP, _BATCH = 4, 512, 16
@@ -37,6 +38,8 @@ def kernels_for(part: str, gpu: Gpu) -> list[tuple[str, KernelWorkload]]:
             for kind in ("READ", "WRITE")
         ),
         *_transfers("l2", part, l2_bytes, _L2_LOOPS, [(gpu.sms, 1024), (2 * gpu.sms, 512)]),
+        ("l2_copy_gbps", _stream("COPY", part, gpu.l2_bytes // 2, _L2_LOOPS, gpu.sms, 1024)),
+        *(("l2_write_gbps", _shared_lines(gpu.l2_bytes // share, share, gpu)) for share in (8, 32)),
         *(
             ("l1_read_gbps", _stream("READ_L1", part, gpu.sms * kib * 1024, _L1_LOOPS, gpu.sms, 1024))
             for kib in (32, 64)
@@ -70,6 +73,20 @@ def _stream(kind: str, aperture: str, size: int, loops: int, blocks: int, thread
         threads=threads,
         bytes_moved=len(buffers) * each * loops,
     )
+
+
+def _shared_lines(size: int, multiple: int, gpu: Gpu) -> KernelWorkload:
+    """The built-in `write` over a small buffer, which all SMs store to. That is faster than slices of their own."""
+    count, loops = size // 16, multiple * _L2_LOOPS // 3
+    keys = {
+        "source": "write.cu",
+        "files": {name: (WORKLOADS / name).read_text(encoding="utf-8") for name in ("write.cu", "walk.cuh")},
+        "kernel": "write",
+        "defines": {"STRIDE": 1},
+        "buffers": {"data": {"size": size, "aperture": "device"}},
+        "args": ("data", count, loops, True),
+    }
+    return KernelWorkload.model_validate(keys | {"blocks": gpu.sms, "threads": 1024, "bytes_moved": 16 * count * loops})
 
 
 def _multiply_adds(kind: str, loops: int, gpu: Gpu) -> KernelWorkload:

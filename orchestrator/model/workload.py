@@ -1,7 +1,7 @@
 """What every kind of workload has. Each kind is a subclass, in a module of its own under operations/."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, Self, TypeVar
 
@@ -9,13 +9,14 @@ from orchestrator.model.base import Frozen, Scalar, digest
 from orchestrator.model.expressions import Evaluator, Expression, Scope, names_in
 
 if TYPE_CHECKING:
+    from orchestrator.gpu.source import Source
     from orchestrator.gpu.workspace import Workspace
     from orchestrator.model.hardware import Gpu
     from orchestrator.model.operation import Operation, Program
     from orchestrator.model.work import Job, Point
 
 Model = TypeVar("Model", bound=Frozen)
-AccessPattern = Literal["read", "write", "copy", "atomic", "chase", "transfer"]
+AccessPattern = Literal["read", "write", "copy", "atomic", "chase", "stream", "transfer"]
 Demand = dict[str, int]  # Bytes by aperture.
 
 
@@ -104,9 +105,9 @@ class Workload(Frozen):
     def summary(self) -> str:
         """What it runs, for a user who has to decide whether to trust it."""
 
-    def build_ahead(self, points: "Sequence[Point]", gpu: "Gpu") -> Iterable[object]:
-        """Does for many points at once what `prepare` would do one by one, and yields whenever it gets further."""
-        return ()
+    def builds(self, points: "Sequence[Point]", gpu: "Gpu") -> "set[Source]":
+        """What `prepare` would compile for these points, so that it can be compiled side by side."""
+        return set()
 
     def variables_named(self) -> set[str]:
         """The environment variables that it refers to."""

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import pairwise
 
 from orchestrator.analysis.wording import percent
 from orchestrator.experiments.atlas.edges import Edge, find_edge
@@ -18,6 +19,7 @@ WIDTHS = (4, 8, 16)
 _WARP_BYTES, _MOST_WARPS, _MANY_ACCESSES = 512, 32, 4
 _FULL = 0.9  # Of its bandwidth, a level counts as filled.
 _LOADS = (1 / 8, 1 / 4, 1 / 2, 1, 2, 4)
+_MOST_DROP = 0.15  # Of its bandwidth, with more bytes in flight.
 _TOLERANCE = 0.05
 
 
@@ -124,13 +126,14 @@ class Level:
         method = f"All SMs {direction} {format_size(self._footprint)}."
         return Figure(table, method, within_pct=round(100 * noise_of(streams), 1), counted=counted, plot=plot)
 
-    @staticmethod
-    def _shape(in_flight: float, sms: int) -> dict[str, int]:
+    def _shape(self, in_flight: float, sms: int) -> dict[str, int]:
         """The launch that comes nearest to so many bytes in flight."""
         warps = in_flight / _WARP_BYTES / sms
         if warps < 1:
             return {"blocks": max(1, round(warps * sms)), "threads": 32, "accesses": 1}
-        accesses = 1 if warps <= _MOST_WARPS else _MANY_ACCESSES
+        # L1 answers so soon that a loop around one access would take as long as the access.
+        most_single = _MOST_WARPS if self.path == "cg" else _MANY_ACCESSES - 1
+        accesses = 1 if warps <= most_single else _MANY_ACCESSES
         return {"blocks": sms, "threads": 32 * min(_MOST_WARPS, round(warps / accesses)), "accesses": accesses}
 
     def _on_grain(self, in_flight: float) -> int:
@@ -152,9 +155,14 @@ class Level:
             return [row["bandwidth_gbps"] for row in self._with_in_flight(amounts)]
 
         seen = dict(zip(first, measure(first), strict=True))
+        if noise_of(self._with_in_flight(first[-1:])) > 1 - _FULL:
+            raise UnknownError("Its bandwidth scatters too much to show where it is reached.")
         if not seen[first[0]] < _FULL * gbps < max(seen.values()):
             raise UnknownError("Bandwidth does not rise with the bytes in flight.")
-        return find_edge(measure, seen, _FULL * gbps, 0.15, self._on_grain), product
+        edge = find_edge(measure, seen, _FULL * gbps, 0.15, self._on_grain)
+        if any(before - after > _MOST_DROP * gbps for (_, before), (_, after) in pairwise(edge.points())):
+            raise UnknownError("Its bandwidth scatters too much to show where it is reached.")
+        return edge, product
 
     def in_flight(self, latency_ns: Figure) -> Figure:
         edge, product = self._filled(latency_ns)

@@ -1,6 +1,6 @@
 """A cache's fetch granularity, size, line size, latency and miss penalty, each found from those before it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import median
@@ -19,7 +19,9 @@ from orchestrator.model.sizes import format_size
 
 _SPACINGS = tuple(2**power for power in range(3, 11))
 _LEAST_STEP = 1.25  # Of latency, for a chain to count as too large for the cache.
+ONSET = 0.03  # The share of misses that marks an edge.
 _RESOLUTION = 0.01
+_MOST_SCATTER = 0.05  # Of the latencies on one plateau.
 # A chain this much larger than the cache misses often, and fits once it skips every third line.
 _OVERFULL = 1.35
 _FITS, _STILL_MISSES, _LEAST_PEAK = 0.35, 0.45, 0.1
@@ -46,7 +48,6 @@ class Cache:
     levels: int = 1  # of how many that start a launch empty.
     outlives_launch: bool = False
     aperture: str = "device"
-    tolerance: float = 0.03  # The share of misses that marks its edge.
 
     @property
     def name(self) -> str:
@@ -56,21 +57,30 @@ class Cache:
         size = max(1, round(footprint / spacing)) * spacing
         return Probe.of("latency", size, path=self.path, spacing=spacing, aperture=self.aperture, **axes)
 
+    def _first_laps(self, share: float) -> list[Row]:
+        state = "all" if self.outlives_launch else "none"
+        axes = {"order": "sequential", "lap": "first", "cache_control": state}
+        sizes = (share * min(HOPS * each, self.most_footprint) for each in _SPACINGS)
+        return self.readings.rows(self.chain(size, each, **axes) for size, each in zip(sizes, _SPACINGS, strict=True))
+
+    def _knees_in(self, rows: Sequence[Row]) -> tuple[int, ...]:
+        most_error = 0.06 if self.outlives_launch else 0.02  # Memory's latency scatters more than a cache's.
+        return knees_of(dict(zip(_SPACINGS, cycles_of(rows), strict=True)), self.levels, most_error)
+
     @cached_property
     def first_laps(self) -> dict[int, Row]:
-        """By spacing."""
-        state = "all" if self.outlives_launch else "none"
-        probes = (
-            self.chain(
-                min(HOPS * each, self.most_footprint), each, order="sequential", lap="first", cache_control=state
-            )
-            for each in _SPACINGS
-        )
-        return dict(zip(_SPACINGS, self.readings.rows(probes), strict=True))
+        """By spacing. All else depends on these, so where they show no knee, each is measured again."""
+        rows = self._first_laps(1)
+        try:
+            self._knees_in(rows)
+        except UnknownError:
+            pairs = zip(rows, self._first_laps(7 / 8), strict=True)
+            rows = [min(pair, key=lambda row: row["latency_cycles"]) for pair in pairs]
+        return dict(zip(_SPACINGS, rows, strict=True))
 
     @cached_property
     def _knees(self) -> tuple[int, ...]:
-        return knees_of({each: row["latency_cycles"] for each, row in self.first_laps.items()}, self.levels)
+        return self._knees_in(list(self.first_laps.values()))
 
     @property
     def fetch_bytes(self) -> int:
@@ -101,14 +111,14 @@ class Cache:
             f"{self.part}_fetch", f"{self.name}: a first lap", "spacing, bytes", lines, {"fetch": self.fetch_bytes}
         )
 
-    def rows_at(self, footprints: Sequence[float], **axes: Scalar) -> list[Row]:
-        return self.readings.rows(self.chain(each, self.spacing, **axes) for each in footprints)
+    def rows_at(self, footprints: Sequence[float]) -> list[Row]:
+        return self.readings.rows(self.chain(each, self.spacing) for each in footprints)
 
     @cached_property
     def ladder(self) -> list[Row]:
         smallest, largest = self.find_range()
         steps = (smallest * 4**step for step in range(32))
-        return self.rows_at([*(each for each in steps if each < largest), largest])
+        return self.rows_at(sorted([smallest * 3 // 2, *(each for each in steps if each < largest), largest]))
 
     @cached_property
     def edge(self) -> Edge:
@@ -118,9 +128,7 @@ class Cache:
             reach = format_size(largest := max(seen))
             limit = ", which is all the constant memory that a kernel can have" * (largest == self.most_footprint)
             raise NeverFullError(f"Latency is flat up to {reach}{limit}.", largest)
-        if self.ladder[0]["latency_cycles"] > hit + 2 * self.tolerance * (top - hit):
-            raise UnknownError("Latency has no plateau at the smallest footprints.")
-        return self.edge_from(seen, self.ladder[0]["latency_cycles"], top, _RESOLUTION)
+        return self.edge_from(seen, self.hit_cycles + ONSET * (top - self.hit_cycles))
 
     @property
     def held_bytes(self) -> int:
@@ -130,11 +138,11 @@ class Cache:
         except NeverFullError as error:
             return error.held_bytes
 
-    def edge_from(self, seen: dict[int, float], hit: float, miss: float, resolution: float, **axes: Scalar) -> Edge:
+    def edge_from(self, seen: Mapping[int, float], threshold: float) -> Edge:
         def measure(footprints: Sequence[int]) -> list[float]:
-            return cycles_of(self.rows_at(footprints, **axes))
+            return cycles_of(self.rows_at(footprints))
 
-        return find_edge(measure, seen, hit + self.tolerance * (miss - hit), resolution, multiple_of(self.spacing))
+        return find_edge(measure, seen, threshold, _RESOLUTION, multiple_of(self.spacing))
 
     def miss_share(self, row: Row) -> float | None:
         """By the counters, and without the misses that fill a cache which starts the launch empty."""
@@ -174,8 +182,10 @@ class Cache:
 
     @cached_property
     def _hits(self) -> list[Row]:
-        most = (1 + self.tolerance) * self.ladder[0]["latency_cycles"]
-        return [row for row in self.ladder if row["latency_cycles"] <= most]
+        most = (1 + _MOST_SCATTER) * min(cycles_of(self.ladder))
+        if len(hits := [row for row in self.ladder if row["latency_cycles"] <= most]) < 2:
+            raise UnknownError("Latency has no plateau at the smallest footprints.")
+        return hits
 
     def latency(self, unit: str = "cycles") -> Figure:
         share = least(map(self.miss_share, self._hits))
@@ -218,7 +228,9 @@ class Cache:
             if peak < _LEAST_PEAK * self.hit_cycles or _FITS * peak <= extra[line * 3 // 2] <= _STILL_MISSES * peak:
                 break
             if extra[line * 3 // 2] < _FITS * peak:
-                return line
+                if extra[line] > _STILL_MISSES * peak:
+                    return line
+                break
         raise UnknownError("No spacing clearly makes a chain fit that is otherwise too large.")
 
     def line(self) -> Figure:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
-_PARTS = 4  # A round costs as much as ten points, so it cuts a range into more than two.
+_PARTS = 6  # A round costs as much as thirty points, so it cuts a range into more than two.
 _MOST_LINEAR_RATIO = 4
 
 
@@ -33,7 +33,12 @@ def find_edge(
         between = (low * (high / low) ** share if is_wide else low + (high - low) * share for share in shares)
         added = sorted({each for each in map(on_grain, between) if low < each < high})
         if high <= low * (1 + resolution) or not added:
-            return Edge(low, high, seen)
+            # A search that closes in on one disturbed point finds no other beside it that is past the edge.
+            beside = on_grain(high * (1 + resolution))
+            is_alone = not any(high < each <= high * (1 + _PARTS * resolution) for each in seen)
+            if not is_alone or beside in seen or beside > max(seen):
+                return Edge(low, high, seen)
+            added = [beside]
         seen |= zip(added, measure(added), strict=True)
 
 

@@ -43,11 +43,16 @@ def noise_of(rows: Iterable[Row]) -> float:
     return 2 * max(row["noise_pct"] or 0 for row in rows) / 100
 
 
+def typical_noise(rows: Iterable[Row]) -> float:
+    """Likewise, of the median one."""
+    return median(noise_of([row]) for row in rows)
+
+
 def plateau(rows: Sequence[Row], method: str, counted: Counted | None, plot: Plot, unit: str = "cycles") -> Figure:
     """The median latency of rows that one level serves. Its range is theirs, which covers other addresses."""
     values = [row[f"latency_{unit}"] for row in rows]
-    middle, noise = median(values), noise_of(rows) if len(rows) < 3 else 0
-    low, high = min(values) * (1 - noise), max(values) * (1 + noise)
+    middle, noise = median(values), typical_noise(rows)
+    low, high = min(*values, middle * (1 - noise)), max(*values, middle * (1 + noise))
     return Figure(round(middle, 1), method, round(low, 1), round(high, 1), counted=counted, plot=plot)
 
 

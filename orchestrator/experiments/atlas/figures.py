@@ -217,7 +217,7 @@ class _Parts:
             **self._of_cache(l2, level),
             "size_bytes": l2.whole_size,
             "partitions": l2.partitions,
-            "partition_bytes": l2.size,
+            "partition_bytes": l2.partition_size,
             "far_latency_cycles": l2.far_latency,
             "sm_map": l2.sm_map,
             "evict_last_speedup": l2.evict_last_speedup,
@@ -231,8 +231,10 @@ class _Parts:
         readings, gpu = self._readings, self._gpu
         traffic = {"read": [Traffic(DRAM_READ_BYTES, 1)], "write": [Traffic(DRAM_WRITE_BYTES, 1)]}
         level = Level(readings, "dram", lambda: 4 * max(gpu.l2_bytes, gpu.sms * gpu.l1_bytes), "cg", traffic)
-        footprints = [each * gpu.l2_bytes // 2 for each in (4, 5, 6)]
-        latency = partial(latency_of, readings, "dram", footprints, DRAM_READ_BYTES, path="cg")
+        # Some operators would keep a part of the footprint in a cache, if they went over it again.
+        once = replace(level, find_footprint=lambda: 2 * level.find_footprint(), axes={"cache_control": "all"})
+        cold = {"path": "cg", "cache_control": "all"}
+        latency = partial(latency_of, readings, "dram", (4 * _MIB, 16 * _MIB, 64 * _MIB), DRAM_READ_BYTES, **cold)
         # Another process may be about to need the memory that is free now.
         most = gpu.memory_bytes * (0.1 if gpu.busy else 0.85)
         spans = [span for power in range(22, 42) if (span := 2**power) <= most]
@@ -246,7 +248,7 @@ class _Parts:
             "latency_ns": partial(latency, "ns"),
             **self._of_tlb(tlb, levels=2),
             **self._of_stream(level, partial(latency, "ns")),
-            "load_operators": partial(level.operators, "read", _LOADS),
+            "load_operators": partial(once.operators, "read", _LOADS),
             **self._of_copies(level),
         }
 
@@ -271,6 +273,6 @@ class _Parts:
             "fetch_bytes": through_l1.fetch,
             "latency_cycles": latency,
             "latency_ns": partial(latency, "ns"),
-            **self._of_tlb(Tlb(readings, "sysmem", "sysmem", spans, least_step=0.05, resolution=0.26), levels=1),
+            **self._of_tlb(Tlb(readings, "sysmem", "sysmem", spans, least_step=0.03, resolution=0.26), levels=1),
             **self._of_stream(level, partial(latency, "ns")),
         }

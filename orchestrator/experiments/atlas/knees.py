@@ -13,7 +13,6 @@ import numpy as np
 from orchestrator.experiments.atlas.readings import UnknownError
 
 _LEAST_RISE = 1.15
-_MOST_ERROR = 0.04  # Of the whole rise.
 _LEAST_LEAD = 1.5  # By which the next best knee must fit worse.
 _SECOND_KNEE_GAIN, _LEAST_SHARE = 3, 0.1
 
@@ -23,8 +22,8 @@ class _Fit(NamedTuple):
     knees: tuple[int, ...]
 
 
-def knees_of(latencies: Mapping[int, float], most: int) -> tuple[int, ...]:
-    """From latency by spacing, up to `most` of them, in order."""
+def knees_of(latencies: Mapping[int, float], most: int, most_error: float = 0.02) -> tuple[int, ...]:
+    """From latency by spacing, up to `most` of them, in order. The error is a share of the whole rise."""
     spacings = sorted(latencies)
     if max(latencies.values()) < _LEAST_RISE * latencies[spacings[0]]:
         raise UnknownError(f"A first lap takes as long at a spacing of {spacings[0]} bytes as at {spacings[-1]:,}.")
@@ -33,7 +32,7 @@ def knees_of(latencies: Mapping[int, float], most: int) -> tuple[int, ...]:
         best, *others = pairs
     if best.knees[-1] == spacings[-1]:
         raise UnknownError(f"A first lap's latency still rises at a spacing of {spacings[-1]:,} bytes.")
-    if best.error > _MOST_ERROR or (others and others[0].error < _LEAST_LEAD * best.error):
+    if best.error > most_error or (others and others[0].error < _LEAST_LEAD * best.error):
         raise UnknownError("A first lap's latency is too noisy to show a knee, or has it at no power of two.")
     return best.knees
 

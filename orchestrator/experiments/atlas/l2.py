@@ -1,5 +1,6 @@
 """L2's partitions, each SM's place among them, and what `evict_last` keeps."""
 
+from dataclasses import replace
 from functools import cached_property
 from statistics import fmean, median
 
@@ -17,6 +18,9 @@ from orchestrator.model.sizes import format_size, on_grain
 _PAST_PARTITION = (1.35, 1.5, 1.65)
 # Shares of the step from a hit to DRAM: how flat a second plateau must be, and how far from both.
 _FLAT, _APART = 0.05, 0.15
+# Pages spread unevenly over L2, so its first misses come early, and at another footprint in each run.
+_FULL = 0.2
+_MOST_OF_L2 = 0.7
 _MAP_BYTES = 272 * 128
 _SAME_PARTITION, _OTHER_PARTITION = 0.04, 0.1  # What lines from another SM add to the latency.
 _HOT_SHARES = (1 / 16, 1 / 8, 3 / 16, 1 / 4, 3 / 8)
@@ -28,40 +32,54 @@ class L2(Cache):
     def __init__(self, readings: Readings) -> None:
         reported = readings.gpu.l2_bytes
         super().__init__(
-            readings,
-            "l2",
-            "cg",
-            L2_READS,
-            L2_MISSES,
-            lambda: (reported // 16, 2 * reported),
-            outlives_launch=True,
-            tolerance=0.04,
+            readings, "l2", "cg", L2_READS, L2_MISSES, lambda: (reported // 16, 2 * reported), outlives_launch=True
         )
 
     @cached_property
-    def _outer_edge(self) -> Edge | None:
-        """Where the other partitions overflow too, if there is a second plateau before DRAM's."""
+    def _between(self) -> list[Row]:
+        """The rows of a second plateau before DRAM's, where the other partitions still hold their own addresses."""
         rows = self.rows_at([share * self.edge.inside for share in _PAST_PARTITION])
         between, dram = cycles_of(rows), self.ladder[-1]["latency_cycles"]
-        step, middle = dram - self.hit_cycles, median(between)
-        if max(between) - min(between) > _FLAT * step or not _APART < (dram - middle) / step < 1 - _APART:
+        step = dram - self.hit_cycles
+        is_plateau = (
+            max(between) - min(between) <= _FLAT * step and _APART < (dram - median(between)) / step < 1 - _APART
+        )
+        return rows if is_plateau else []
+
+    @cached_property
+    def _inner_edge(self) -> Edge:
+        beyond = median(cycles_of(self._between or self.ladder[-1:]))
+        return self.edge_from(self.edge.seen, self.hit_cycles + _FULL * (beyond - self.hit_cycles))
+
+    @cached_property
+    def _outer_edge(self) -> Edge | None:
+        if not self._between:
+            if self._inner_edge.inside < _MOST_OF_L2 * self.readings.gpu.l2_bytes:
+                raise UnknownError(
+                    "Latency rises well inside the size that the driver reports, but has no second plateau."
+                )
             return None
-        seen = {row["footprint"]: row["latency_cycles"] for row in (*rows, self.ladder[-1])}
-        # The step to DRAM is smaller than the first, and would be lost in the same noise.
-        return self.edge_from(seen, middle, middle + step, 0.01)
+        seen = {row["footprint"]: row["latency_cycles"] for row in (*self._between, self.ladder[-1])}
+        middle, dram = median(cycles_of(self._between)), self.ladder[-1]["latency_cycles"]
+        return self.edge_from(seen, middle + _FULL * (dram - middle))
+
+    def partition_size(self) -> Figure:
+        edge, onset = self._inner_edge, self.size()
+        method = f"The chain of which one thread misses {percent(100 * _FULL)}. Its range starts at the first misses."
+        return replace(onset, value=edge.inside, method=method, high=edge.past)
 
     def size_plot(self) -> Plot:
         plot = super().size_plot()
-        if not (plot.marks and (outer := self._outer_edge)):
+        try:
+            inner, outer = self._inner_edge, self._outer_edge
+        except UnknownError:
             return plot
-        points = sorted({**self.edge.seen, **outer.seen}.items())
-        return Plot(
-            plot.name, plot.title, plot.x_title, {CYCLES: points}, {"partition": self.edge.inside, "size": outer.inside}
-        )
+        marks = {"partition": inner.inside, "size": outer.inside} if outer else {"size": inner.inside}
+        return replace(plot, lines={CYCLES: sorted({**inner.seen, **(outer or inner).seen}.items())}, marks=marks)
 
     def whole_size(self) -> Figure:
         if not (edge := self._outer_edge):
-            return self.size()
+            return self.partition_size()
         counted = None
         inside, past = (least(ratio(row, DRAM_READ_BYTES, L2_READS) for row in side) for side in self.around(edge))
         if inside is not None and past is not None:
@@ -70,11 +88,15 @@ class L2(Cache):
         method = (
             f"The end of the second plateau of latency. The driver reports {format_size(self.readings.gpu.l2_bytes)}."
         )
-        return Figure(edge.inside, method, edge.inside, edge.past, counted=counted, plot=self.size_plot())
+        middle, dram = median(cycles_of(self._between)), self.ladder[-1]["latency_cycles"]
+        flat = [size for size, cycles in edge.seen.items() if cycles < middle + _FLAT * (dram - middle)]
+        return Figure(
+            edge.inside, method, min(edge.inside, max(flat)), edge.past, counted=counted, plot=self.size_plot()
+        )
 
     @property
     def partition_count(self) -> int:
-        return round(self._outer_edge.inside / self.edge.inside) if self._outer_edge else 1
+        return round(self._outer_edge.inside / self._inner_edge.inside) if self._outer_edge else 1
 
     def partitions(self) -> Figure:
         count = self.partition_count

@@ -1,9 +1,9 @@
 """The latency of DRAM, sysmem and shared memory, their TLBs and banks, and the paths that lead into shared memory."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from statistics import median
+from statistics import fmean, median
 
 from orchestrator.analysis.wording import percent
 from orchestrator.experiments.atlas.edges import Edge, find_edge
@@ -17,6 +17,7 @@ from orchestrator.experiments.atlas.evidence import (
     least,
     plateau,
     ratio,
+    typical_noise,
 )
 from orchestrator.experiments.atlas.l2 import L2
 from orchestrator.experiments.atlas.readings import Readings, UnknownError
@@ -28,6 +29,7 @@ from orchestrator.model.rows import Row
 from orchestrator.model.sizes import format_size
 
 _TLB_LINKS, _LINE = 1024, 128
+_LEAST_STEP_OVER_SCATTER = 4
 _LANES = 32
 _BANK_SPACINGS = (4, 8, 16, 32, 64, 128, 256, 512)
 
@@ -96,7 +98,13 @@ class Tlb:
         if level + 1 >= len(self._plateaus):
             largest = self._plateaus[-1][-1]["footprint"]
             raise UnknownError(f"Latency has no {'further ' * bool(level)}step up to {format_size(largest)}.")
-        return self._plateaus[level], self._plateaus[level + 1]
+        before, after = self._plateaus[level : level + 2]
+        low, high = (median(cycles_of(rows)) for rows in (before, after))
+        off = [abs(each - middle) for rows, middle in ((before, low), (after, high)) for each in cycles_of(rows)]
+        scatter = max(_LEAST_STEP_OVER_SCATTER * fmean(off), low * typical_noise([*before, *after]))
+        if len(before) < 2 or high - low < scatter:
+            raise UnknownError("Latency scatters as much as it rises with the span.")
+        return before, after
 
     def _edge(self, level: int) -> Edge:
         before, after = self._step(level)
@@ -131,7 +139,8 @@ class Tlb:
 
     def miss_cycles(self, level: int) -> Figure:
         before, after = (plateau(rows, "", self._counted(level), self._plot(level)) for rows in self._step(level))
-        return difference(after, before, "The height of that step.")
+        found = difference(after, before, "The height of that step.")
+        return replace(found, low=max(0, found.low or 0))
 
 
 class Banks:
@@ -142,16 +151,21 @@ class Banks:
     def _rows(self) -> list[Row]:
         """Up to the first spacing at which all lanes meet in one bank."""
         rows = self._readings.rows(Probe.of("banks", spacing=each) for each in _BANK_SPACINGS)
-        free, worst = rows[0]["latency_cycles"], rows[-1]["latency_cycles"]
-        first = next(
-            at for at, row in enumerate(rows) if row["latency_cycles"] > free + 0.75 * (worst - free) or row is rows[-1]
-        )
-        if worst < 1.2 * free or first == len(rows) - 1:
+        free, *_, worst = cycles_of(rows)
+
+        def error(row_bytes: int) -> float:
+            """Against conflicts that double with the spacing, until all lanes meet."""
+            ways = (max(1, _LANES * min(1, row["spacing"] / row_bytes)) for row in rows)
+            wanted = (free + (worst - free) * (each - 1) / (_LANES - 1) for each in ways)
+            return float(max(abs(one - other) for one, other in zip(cycles_of(rows), wanted, strict=True)))
+
+        row_bytes = min(_BANK_SPACINGS[1:-1], key=error)
+        if error(row_bytes) >= 0.1 * (worst - free):
             raise UnknownError("Latency does not rise with the spacing of a warp's lanes and then stay.")
         self._plot = Plot(
             "shared_banks", "Shared: a warp's load", "spacing of lanes, bytes", {CYCLES: curve(rows, "spacing")}
         )
-        return rows[: first + 1]
+        return [row for row in rows if row["spacing"] <= row_bytes]
 
     def _counted(self) -> Counted | None:
         before, worst = (ratio(row, SHARED_LOADS, HOPS) for row in self._rows[-2:])

@@ -1,20 +1,21 @@
 """Which caches are one store, and how L1 divides its own with shared memory."""
 
+import math
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import pairwise
 
 from orchestrator.analysis.wording import listed, percent
-from orchestrator.experiments.atlas.caches import Cache
+from orchestrator.experiments.atlas.caches import ONSET, Cache
 from orchestrator.experiments.atlas.edges import Edge, find_edge
-from orchestrator.experiments.atlas.evidence import cycles_of, least
+from orchestrator.experiments.atlas.evidence import HOPS, cycles_of, least
 from orchestrator.experiments.atlas.readings import UnknownError, side_by_side
 from orchestrator.model.atlas import PARTS, Counted, Figure, Plot
 from orchestrator.model.counters import L2_READS, lookup
 from orchestrator.model.rows import Row
 
 _KEPT, _EVICTED = 0.2, 0.5  # Shares of the step from a hit to a miss.
-_LEAST_LINKS = 16
+_LEAST_LINKS = 32
 _SMALLEST_L1 = 2048
 _SAME_SIZE = 0.02
 
@@ -27,24 +28,24 @@ class Stores:
     def _after_each(self, cache: Cache) -> dict[str, Row]:
         """A chain that fits, after other data has gone through each global path, by that path's part."""
         footprint = cache.held_bytes // 2
-        spacing = min(cache.spacing, footprint // _LEAST_LINKS // 8 * 8)
-        # Each line once, or a later link would hit what an earlier one brought back.
-        spacing = max(spacing, footprint // 1024 // cache.spacing * cache.spacing)
-        rows = self._readings.rows(cache.chain(footprint, spacing, then_through=each.path) for each in self._of_global)
+        spacing = min(cache.fetch_bytes, footprint // _LEAST_LINKS // 8 * 8)
+        rows = self._readings.rows(
+            cache.chain(footprint, spacing, order="sequential", then_through=each.path) for each in self._of_global
+        )
         return {each.part: row for each, row in zip(self._of_global, rows, strict=True)}
 
     def _evicted_by(self, cache: Cache) -> list[str]:
         step = (cache.miss().number or 0) - cache.hit_cycles
         if cache.depth < cache.levels - 1:
             step = self._constants[-1].hit_cycles - cache.hit_cycles
+        # Of links that are fetched together, only the first misses.
         shares = {
-            part: (row["latency_cycles"] - cache.hit_cycles) / step for part, row in self._after_each(cache).items()
+            part: (row["latency_cycles"] - cache.hit_cycles) / step * cache.fetch_bytes / row["spacing"]
+            for part, row in self._after_each(cache).items()
         }
-        # A fetch of several links makes only the first of them miss.
-        evicted = _EVICTED * cache.spacing / cache.fetch_bytes
-        if any(_KEPT * evicted / _EVICTED < share < evicted for share in shares.values()):
+        if any(_KEPT < share < _EVICTED for share in shares.values()):
             raise UnknownError(f"Other data pushes out only a part of a chain in {cache.name}.")
-        return [part for part, share in shares.items() if share >= evicted]
+        return [part for part, share in shares.items() if share >= _EVICTED]
 
     @cached_property
     def _evictions(self) -> dict[str, list[str]]:
@@ -85,23 +86,22 @@ class Stores:
                 return None
             # The other data's own sectors are in a count of L2's reads.
             other = 4 * self._readings.gpu.l1_bytes / 32 if cache.misses == L2_READS else 0
-            fetches = row["footprint"] / max(cache.fetch_bytes, row["spacing"])
-            refetched[by] = (misses - other) / fetches
+            fetches = row["footprint"] / cache.fetch_bytes
+            refetched[by] = (misses - other - fetches) / min(fetches, HOPS)
         # A few misses of the kernel's own arguments would be taken for those of so short a chain.
-        if fetches < 4 * _LEAST_LINKS:
+        if fetches < 2 * _LEAST_LINKS:
             return None
-        twice = [by for by, times in refetched.items() if times > 1.25]
+        twice = [by for by, times in refetched.items() if times > _EVICTED]
         words = f"It is fetched again after data through {listed([PARTS[by] for by in twice] or ['no other path'])}."
         return Counted(twice == self._evictions[cache.part], words)
 
     def _rows(self, footprints: Sequence[int], shared_kib: int) -> list[Row]:
         l1 = self._l1
-        return self._readings.rows(l1.chain(each, l1.line_bytes, shared_kib=shared_kib) for each in footprints)
+        return self._readings.rows(l1.chain(each, l1.spacing, shared_kib=shared_kib) for each in footprints)
 
-    @property
-    def _threshold(self) -> float:
+    def _threshold(self, multiple: int = 1) -> float:
         l1 = self._l1
-        return l1.hit_cycles + l1.tolerance * (cycles_of(l1.ladder)[-1] - l1.hit_cycles)
+        return l1.hit_cycles + multiple * ONSET * (cycles_of(l1.ladder)[-1] - l1.hit_cycles)
 
     def _size_beside(self, shared_kib: int) -> Edge:
         def measure(footprints: Sequence[int]) -> list[float]:
@@ -114,9 +114,9 @@ class Stores:
             {_SMALLEST_L1, *(each for each in guesses if _SMALLEST_L1 < each < whole), whole * 9 // 8 // 1024 * 1024}
         )
         seen = dict(zip(first, measure(first), strict=True))
-        if not seen[first[0]] <= self._threshold < seen[first[-1]]:
+        if not seen[first[0]] <= self._threshold() < seen[first[-1]]:
             raise UnknownError(f"L1 shows no edge beside {shared_kib} KiB of shared memory.")
-        return find_edge(measure, seen, self._threshold, _SAME_SIZE / 4, lambda size: round(size / 1024) * 1024)
+        return find_edge(measure, seen, self._threshold(), _SAME_SIZE / 4, lambda size: round(size / 1024) * 1024)
 
     def _most_shared(self, step: tuple[tuple[int, Edge], tuple[int, Edge]]) -> int:
         """The most KiB that a block can take and still have the first of two L1 sizes."""
@@ -127,9 +127,8 @@ class Stores:
             rows = side_by_side(lambda amount: self._rows([footprint], amount)[0], amounts)
             return cycles_of(rows)
 
-        # Half of the way to what the smaller L1 gives, since this footprint is at the very edge of the larger.
-        seen = dict(zip((low, high), measure((low, high)), strict=True))
-        return find_edge(measure, seen, (seen[low] + seen[high]) / 2, 0, round).inside
+        # This footprint is at the very edge of the larger size, so a few misses do not count.
+        return find_edge(measure, {low: 0, high: math.inf}, self._threshold(2), 0, round).inside
 
     @cached_property
     def _carve_outs(self) -> list[tuple[int, Edge]]:

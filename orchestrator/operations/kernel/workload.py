@@ -4,7 +4,7 @@ import contextlib
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, ClassVar, Literal, Self, get_args
 
@@ -36,6 +36,7 @@ from orchestrator.operations.kernel.placeholders import names_in_texts
 from orchestrator.operations.kernel.sources import code_by_included_name, needs_a_value
 
 if TYPE_CHECKING:
+    from orchestrator.gpu.source import Source
     from orchestrator.gpu.workspace import Workspace
 
 SUSTAINED_LOOPS = "sustained_loops"  # A name in `repeat_count`.
@@ -228,15 +229,14 @@ class KernelWorkload(Workload):
             return Evaluator(scope, {**self.let, self.repeat: partial(self._sustained_count, self.repeat, scope)})
         return Evaluator(scope, self.let)
 
-    def build_ahead(self, points: Sequence[Point], gpu: Gpu) -> Iterable[object]:
-        from orchestrator.gpu.compiler import compile_side_by_side
+    def builds(self, points: Sequence[Point], gpu: Gpu) -> "set[Source]":
         from orchestrator.operations.kernel.building import source_of
 
         sources = set()
-        for point in {point.curve.id: point for point in points}.values():
+        for point in points:
             with contextlib.suppress(InputError):  # `prepare` fails that point.
                 sources.add(source_of(self, point.evaluator(self, gpu)))
-        return compile_side_by_side(sources) if len(sources) > 1 else ()
+        return sources
 
     def prepare(self, point: Point, job: Job, workspace: "Workspace") -> Operation:
         from orchestrator.operations.kernel.launches import KernelLaunches
