@@ -47,16 +47,17 @@ class FakeNode(FakeGpu):
     def _launch(self, symbol, *rest):
         if not (name := re.match(r"_Z\d(gate|fill|copy|exchange|verify)P", symbol)):
             return super()._launch(symbol, *rest)
-        stream, pointers = rest[-3], (ctypes.c_void_p * 5).from_address(rest[-2])
+        stream, pointers = rest[-3], (ctypes.c_void_p * 6).from_address(rest[-2])
         assert stream.gpu == self.current, "a stream belongs to one context"
-        count = {"gate": 3, "copy": 3, "exchange": 5}.get(name[1], 4)
+        count = {"gate": 3, "copy": 3, "exchange": 6}.get(name[1], 4)
         values = [ctypes.c_uint64.from_address(pointers[at]).value for at in range(count)]
         if name[1] == "gate":
             stream.queue.append(["gate", *values[:2]])
         elif name[1] == "fill":
             self._contents |= {values[0]: (values[3], 16 * values[2]), values[1]: None}
         elif name[1] in ("copy", "exchange"):
-            self._queue_copies(list(zip(values[:-1:2], values[1::2], strict=True)), 16 * values[-1], stream)
+            for _ in range(values.pop() if name[1] == "exchange" else 1):
+                self._queue_copies(list(zip(values[:-1:2], values[1::2], strict=True)), 16 * values[-1], stream)
         elif self._contents[values[0]] != (values[2], 16 * values[1]):
             ctypes.c_uint32.from_address(values[3]).value = 1
         return (OK,)

@@ -30,13 +30,17 @@ __global__ void copy(const uint4* source, uint4* target, u64 count) {
 
 // Two opposite copies in step, by one half of the block each. As two kernels, PCIe's writes would crowd out the reads'
 // requests, and a fifth be lost.
-__global__ void exchange(const uint4* source, uint4* target, const uint4* other_source, uint4* other_target, u64 count) {
+// The barrier also keeps an element's repeated stores a load's time apart, so that none are merged.
+__global__ void exchange(const uint4* source, uint4* target, const uint4* other_source, uint4* other_target, u64 count,
+                         u64 repeats) {
   const u32 half = blockDim.x / 2;
-  const bool is_other = threadIdx.x >= half;
+  if (threadIdx.x >= half) source = other_source, target = other_target;
   for (u64 first = u64(blockIdx.x) * half; first < count; first += u64(gridDim.x) * half) {
     const u64 index = first + threadIdx.x % half;
-    if (index < count) __stcg((is_other ? other_target : target) + index, __ldcg((is_other ? other_source : source) + index));
-    __syncthreads();
+    for (u32 left = repeats; left; --left) {
+      if (index < count) __stcg(target + index, __ldcg(source + index));
+      __syncthreads();
+    }
   }
 }
 

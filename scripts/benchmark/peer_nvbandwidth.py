@@ -22,15 +22,17 @@ TESTS = {
     "device_to_host_bidirectional_memcpy_sm": ("sysmem", "sm", "both", "write_gbps"),
     "device_local_copy": ("device", "copy", "read", "bandwidth_gbps"),
 }
+# There it copies each element 16 times in a row, which the host's caches make faster than one pass.
+REPEATED = ("sysmem", "sm", "both")
 LATENCY = "host_device_latency_sm"
 
 
 def against_nvbandwidth(scratch: Path) -> None:
     if not (program := shutil.which("nvbandwidth")):
         sys.exit("This suite needs nvbandwidth on PATH, and one visible GPU.")
-    points = [("transfer", "512MiB", *setting) for setting in dict.fromkeys(each[:3] for each in TESTS.values())]
-    points.append(("chase", "2MiB", "sysmem", "sm", "read"))
-    axes = ("workload", "footprint", "aperture", "engine", "direction")
+    points = [("transfer", "512MiB", *setting, "1") for setting in dict.fromkeys(each[:3] for each in TESTS.values())]
+    points += [("transfer", "32MiB", *REPEATED, "16"), ("chase", "2MiB", "sysmem", "sm", "read", "1")]
+    axes = ("workload", "footprint", "aperture", "engine", "direction", "repeats")
     grid = [f"grid.{axis}=[{','.join(values)}]" for axis, values in zip(axes, zip(*points, strict=True), strict=True)]
     arguments = ["run", "cluster=local", "profiler=none", "grid.load=cg", *grid, f"grid.zip=[{','.join(axes)}]"]
     ours("cachesweep, filling its caches", arguments, scratch)
@@ -41,7 +43,9 @@ def against_nvbandwidth(scratch: Path) -> None:
     results = [cachesweep.load(run.sweep) for run in runs]
     for test, (aperture, engine, direction, column) in TESTS.items():
         setting = f"aperture == '{aperture}' and engine == '{engine}' and direction == '{direction}'"
-        _compare(test, float(figures[test]), [rows.query(setting)[column].item() for rows in results])
+        for repeats in (16, 1) if (aperture, engine, direction) == REPEATED else (1,):
+            own = [rows.query(f"{setting} and repeats == {repeats}")[column].item() for rows in results]
+            _compare(f"{test}, repeats={repeats}", float(figures[test]), own)
     _compare(LATENCY, float(figures[LATENCY]), [rows.latency_ns.max() for rows in results])
 
 

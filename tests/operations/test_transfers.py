@@ -80,6 +80,12 @@ def test_copy_engines_go_each_way_at_its_own_rate_and_sms_in_step(links):
     assert rates(*both, "grid.engine=sm") == near(sum=80, read=40, write=40)
 
 
+def test_repeats_count_every_copy_of_an_element_and_need_the_kernel_of_both_directions(links):
+    both = ["grid.aperture=sysmem", "grid.direction=both", "grid.repeats=16"]
+    assert rates(*both, "grid.engine=sm") == near(sum=80, read=40, write=40)
+    assert [skip.reason for skip in planned(*both)[1].skips] == ["repeats is for engine=sm with direction=both"]
+
+
 def test_read_and_write_go_opposite_ways_through_the_hub(links):
     links.gbps["nv in", 2] = 90
     assert rates("grid.topology=all_to_one", "grid.direction=write", span=2)["sum"] == pytest.approx(90, rel=0.01)

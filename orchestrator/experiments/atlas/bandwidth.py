@@ -1,9 +1,9 @@
 """A level's bandwidth through each path, the bytes in flight that fill it, and its latency under load."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import pairwise
 
 from orchestrator.analysis.wording import percent
 from orchestrator.experiments.atlas.edges import Edge, find_edge
@@ -19,7 +19,6 @@ WIDTHS = (4, 8, 16)
 _WARP_BYTES, _MOST_WARPS, _MANY_ACCESSES = 512, 32, 4
 _FULL = 0.9  # Of its bandwidth, a level counts as filled.
 _LOADS = (1 / 8, 1 / 4, 1 / 2, 1, 2, 4)
-_MOST_DROP = 0.15  # Of its bandwidth, with more bytes in flight.
 _TOLERANCE = 0.05
 
 
@@ -129,8 +128,9 @@ class Level:
     def _shape(self, in_flight: float, sms: int) -> dict[str, int]:
         """The launch that comes nearest to so many bytes in flight."""
         warps = in_flight / _WARP_BYTES / sms
-        if warps < 1:
-            return {"blocks": max(1, round(warps * sms)), "threads": 32, "accesses": 1}
+        if warps < _MANY_ACCESSES and self.path == "cg":  # Whole warps on every SM would be too coarse.
+            each = math.ceil(warps)
+            return {"blocks": max(1, round(warps * sms / each)), "threads": 32 * each, "accesses": 1}
         # L1 answers so soon that a loop around one access would take as long as the access.
         most_single = _MOST_WARPS if self.path == "cg" else _MANY_ACCESSES - 1
         accesses = 1 if warps <= most_single else _MANY_ACCESSES
@@ -159,10 +159,7 @@ class Level:
             raise UnknownError("Its bandwidth scatters too much to show where it is reached.")
         if not seen[first[0]] < _FULL * gbps < max(seen.values()):
             raise UnknownError("Bandwidth does not rise with the bytes in flight.")
-        edge = find_edge(measure, seen, _FULL * gbps, 0.15, self._on_grain)
-        if any(before - after > _MOST_DROP * gbps for (_, before), (_, after) in pairwise(edge.points())):
-            raise UnknownError("Its bandwidth scatters too much to show where it is reached.")
-        return edge, product
+        return find_edge(measure, seen, _FULL * gbps, 0.15, self._on_grain, is_rate=True), product
 
     def in_flight(self, latency_ns: Figure) -> Figure:
         edge, product = self._filled(latency_ns)

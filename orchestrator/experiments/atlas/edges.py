@@ -23,31 +23,31 @@ def find_edge(
     threshold: float,
     resolution: float,
     on_grain: Callable[[float], int],
+    is_rate: bool = False,
 ) -> Edge:
     """Where the measure rises past `threshold`. The first value of `seen` must be before that, and the last after."""
     seen = dict(seen)
     while True:
-        low, high = _split(seen, threshold)
+        low, high = _split(seen, threshold, is_rate)
         shares = (part / _PARTS for part in range(1, _PARTS))
         is_wide = low > 0 and high > _MOST_LINEAR_RATIO * low
         between = (low * (high / low) ** share if is_wide else low + (high - low) * share for share in shares)
         added = sorted({each for each in map(on_grain, between) if low < each < high})
         if high <= low * (1 + resolution) or not added:
             # A search that closes in on one disturbed point finds no other beside it that is past the edge.
-            beside = on_grain(high * (1 + resolution))
-            is_alone = not any(high < each <= high * (1 + _PARTS * resolution) for each in seen)
-            if not is_alone or beside in seen or beside > max(seen):
+            beside = {on_grain(high * (1 + part * resolution)) for part in range(1, _PARTS + 1)}
+            added = sorted(each for each in beside if high < each < max(seen))[:1]
+            if not added or any(high < each <= max(beside) for each in seen):
                 return Edge(low, high, seen)
-            added = [beside]
         seen |= zip(added, measure(added), strict=True)
 
 
-def _split(seen: Mapping[int, float], threshold: float) -> tuple[int, int]:
+def _split(seen: Mapping[int, float], threshold: float, is_rate: bool) -> tuple[int, int]:
     """The neighbours between which the fewest values are on the wrong side, so that one outlier moves nothing."""
     order = sorted(seen)
     wrong = list(accumulate(1 if seen[each] > threshold else -1 for each in order[:-1]))
-    # Of equals the last, since a disturbance only ever adds time.
-    last = min(reversed(range(len(wrong))), key=wrong.__getitem__)
+    # A disturbance only ever adds time, so of equals it takes the last for a latency and the first for a rate.
+    last = min(sorted(range(len(wrong)), reverse=not is_rate), key=wrong.__getitem__)
     return order[last], order[last + 1]
 
 

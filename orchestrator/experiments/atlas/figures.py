@@ -265,14 +265,14 @@ class _Parts:
         through_l1 = Cache(
             readings, "sysmem", "ca", L1_LOADS, L2_READS, lambda: (0, 0), outlives_launch=True, aperture="sysmem"
         )
-        # Pinning takes most of a second for each GiB.
-        spans = [each * _MIB for each in (32, 64, 128, 256, 512, 1024, 1536)]
+        # Pinning takes most of a second for each GiB, so these are close enough to need no second round.
+        spans = [round(2 * _GIB / 1.15**step) for step in reversed(range(24))]
         return {
             **_never("It is the host's.", "size_bytes"),
             **_never(_NO_CACHE, "line_bytes", "miss_penalty_cycles"),
             "fetch_bytes": through_l1.fetch,
             "latency_cycles": latency,
             "latency_ns": partial(latency, "ns"),
-            **self._of_tlb(Tlb(readings, "sysmem", "sysmem", spans, least_step=0.03, resolution=0.26), levels=1),
+            **self._of_tlb(Tlb(readings, "sysmem", "sysmem", spans, least_step=0.03, resolution=0.2), levels=1),
             **self._of_stream(level, partial(latency, "ns")),
         }

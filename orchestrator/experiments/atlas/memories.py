@@ -1,9 +1,10 @@
 """The latency of DRAM, sysmem and shared memory, their TLBs and banks, and the paths that lead into shared memory."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from statistics import fmean, median
+from statistics import median, pvariance, quantiles
 
 from orchestrator.analysis.wording import percent
 from orchestrator.experiments.atlas.edges import Edge, find_edge
@@ -13,7 +14,6 @@ from orchestrator.experiments.atlas.evidence import (
     SHARED_LOADS,
     curve,
     cycles_of,
-    difference,
     least,
     plateau,
     ratio,
@@ -29,7 +29,7 @@ from orchestrator.model.rows import Row
 from orchestrator.model.sizes import format_size
 
 _TLB_LINKS, _LINE = 1024, 128
-_LEAST_STEP_OVER_SCATTER = 4
+_LEAST_ROWS, _LEAST_STEP_OVER_ERROR = 3, 5
 _LANES = 32
 _BANK_SPACINGS = (4, 8, 16, 32, 64, 128, 256, 512)
 
@@ -83,30 +83,33 @@ class Tlb:
 
     @cached_property
     def _plateaus(self) -> list[list[Row]]:
-        """A step must hold for all larger spans, and there must be two of those."""
-        rows = self.readings.sound_rows(self._rows([self._on_grain(each) for each in self.spans]))
-        plateaus = [rows[:1]]
-        for at, row in enumerate(rows[1:], 1):
-            later = cycles_of(rows[at:])
-            if len(later) > 1 and min(later) > (1 + self.least_step) * median(cycles_of(plateaus[-1])):
-                plateaus.append([])
-            plateaus[-1].append(row)
-        # One span between two plateaus is on the way from one to the other.
-        return [each for at, each in enumerate(plateaus) if len(each) > 1 or not at]
+        return self._cut_at_steps(self.readings.sound_rows(self._rows([self._on_grain(each) for each in self.spans])))
+
+    def _cut_at_steps(self, rows: list[Row]) -> list[list[Row]]:
+        """Where two levels fit best, if they differ by enough and by far more than their standard error."""
+        cycles = cycles_of(rows)
+
+        def squares(at: int) -> float:
+            return sum(len(side) * pvariance(side) for side in (cycles[:at], cycles[at:]))
+
+        if len(rows) < 2 * _LEAST_ROWS:
+            return [rows]
+        at = min(range(_LEAST_ROWS, len(rows) - _LEAST_ROWS + 1), key=squares)
+        low, high = median(cycles[:at]), median(cycles[at:])
+        deviation = max(math.sqrt(squares(at) / (len(rows) - 2)), low * typical_noise(rows) / 2)
+        error = deviation * math.sqrt(1 / at + 1 / (len(rows) - at))
+        if high - low < max(self.least_step * low, _LEAST_STEP_OVER_ERROR * error):
+            return [rows]
+        return [*self._cut_at_steps(rows[:at]), *self._cut_at_steps(rows[at:])]
 
     def _step(self, level: int) -> tuple[list[Row], list[Row]]:
         if level + 1 >= len(self._plateaus):
-            largest = self._plateaus[-1][-1]["footprint"]
-            raise UnknownError(f"Latency has no {'further ' * bool(level)}step up to {format_size(largest)}.")
-        before, after = self._plateaus[level : level + 2]
-        low, high = (median(cycles_of(rows)) for rows in (before, after))
-        off = [abs(each - middle) for rows, middle in ((before, low), (after, high)) for each in cycles_of(rows)]
-        scatter = max(_LEAST_STEP_OVER_SCATTER * fmean(off), low * typical_noise([*before, *after]))
-        if len(before) < 2 or high - low < scatter:
-            raise UnknownError("Latency scatters as much as it rises with the span.")
-        return before, after
+            largest = format_size(self._plateaus[-1][-1]["footprint"])
+            raise UnknownError(f"Up to {largest}, latency has no {'further ' * bool(level)}step beyond its scatter.")
+        return self._plateaus[level], self._plateaus[level + 1]
 
-    def _edge(self, level: int) -> Edge:
+    def _edge(self, level: int) -> tuple[Edge, float]:
+        """With the latency that marks it."""
         before, after = self._step(level)
         hit, miss = (median(cycles_of(rows)) for rows in (before, after))
         seen = {row["footprint"]: row["latency_cycles"] for row in (*before, *after)}
@@ -114,10 +117,11 @@ class Tlb:
         def measure(spans: Sequence[int]) -> list[float]:
             return cycles_of(self.readings.rows(self._rows(spans)))
 
-        return find_edge(measure, seen, hit + 0.3 * (miss - hit), self.resolution, self._on_grain)
+        threshold = hit + 0.4 * (miss - hit)
+        return find_edge(measure, seen, threshold, self.resolution, self._on_grain), threshold
 
     def _plot(self, level: int) -> Plot:
-        edge, title = self._edge(level), f"{PARTS[self.part]}: {_TLB_LINKS:,} lines spread out"
+        edge, title = self._edge(level)[0], f"{PARTS[self.part]}: {_TLB_LINKS:,} lines spread out"
         return Plot(
             f"{self.part}_tlb{level + 1}", title, "span, bytes", {CYCLES: edge.points()}, {"reach": edge.inside}
         )
@@ -133,14 +137,24 @@ class Tlb:
         return Counted(abs(after - before) < 0.05, words)
 
     def reach(self, level: int) -> Figure:
-        edge = self._edge(level)
+        edge, threshold = self._edge(level)
+        # The step is small, so scatter can put spans on its wrong side. The range takes those in.
+        is_past = [cycles > threshold for _, cycles in edge.points()]
+        spans, last_inside = sorted(edge.seen), len(is_past) - 1 - is_past[::-1].index(False)
+        low, high = spans[max(0, is_past.index(True) - 1)], spans[min(last_inside + 1, len(spans) - 1)]
         method = "The largest span of the same number of lines before latency steps up."
-        return Figure(edge.inside, method, edge.inside, edge.past, counted=self._counted(level), plot=self._plot(level))
+        return Figure(
+            edge.inside, method, min(low, edge.inside), high, counted=self._counted(level), plot=self._plot(level)
+        )
 
     def miss_cycles(self, level: int) -> Figure:
-        before, after = (plateau(rows, "", self._counted(level), self._plot(level)) for rows in self._step(level))
-        found = difference(after, before, "The height of that step.")
-        return replace(found, low=max(0, found.low or 0))
+        before, after = (cycles_of(rows) for rows in self._step(level))
+        (low, _, high), (lower, _, higher) = (quantiles(each, n=4) for each in (before, after))
+        step, least_step, most_step = (
+            round(each, 1) for each in (median(after) - median(before), lower - high, higher - low)
+        )
+        method = "The height of that step. Its range is from the quartiles on either side."
+        return Figure(step, method, max(0, least_step), most_step, counted=self._counted(level), plot=self._plot(level))
 
 
 class Banks:

@@ -69,6 +69,7 @@ class Flow:
     kernels: dict[str, Any]
     lane: Lane
     routes_of_gpu: int  # Their kernels must all be resident, or they would run in turn.
+    repeats: int
 
     def fill(self) -> None:
         for _, source, target, first in self.legs:
@@ -93,7 +94,8 @@ class Flow:
         blocks = -(-count // int(threads * a_thread))
         if shape.loops or self.routes_of_gpu > 1:
             blocks = min(blocks, self.device.sms)
-        call = LaunchConfig((blocks, 1, 1), (threads, 1, 1), arguments=words(*addresses, count))
+        arguments = words(*addresses, count, *[self.repeats] * (kernel == "exchange"))
+        call = LaunchConfig((blocks, 1, 1), (threads, 1, 1), arguments=arguments)
         return self.device.launcher(self.kernels[kernel], call, self.lane.stream)
 
     def _over_all(self, kernel: str, *arguments: int) -> None:

@@ -44,6 +44,7 @@ class Transferring(Operation):
         directions, uses_sms = workload.transfer.directions(evaluator), workload.transfer.uses_sms(evaluator)
         self._shape = _SHAPES[0] if uses_sms else None
         streams = [directions] if uses_sms else [(each,) for each in directions]
+        self._repeats = repeats = evaluator.count(workload.transfer.repeats or 1) if len(streams[0]) > 1 else 1
         on_gpu, firsts = Counter(route.accessor for route in routes), count(0, size // ELEMENT_BYTES)
         layout = Layout()
         self._signals = layout.add(workspace.arenas["sysmem"], 8)  # The gate's ticket, then the flag of a failed check.
@@ -59,20 +60,20 @@ class Transferring(Operation):
                 _, kernels = device.load(Source(SOURCE, workload.files, _KERNELS, (), device.compute_capability))
                 lane = device.lane(sum(flow.device is device for flow in self._flows))
             legs = tuple(leg(route, direction) for direction in own)
-            flow = Flow(site.member_of(route), legs, size, device, kernels, lane, on_gpu[route.accessor])
+            flow = Flow(site.member_of(route), legs, size, device, kernels, lane, on_gpu[route.accessor], repeats)
             self._flows.append(flow)
         layout.reserve()
         self.bytes_used = layout.size
         multiple = _CONTENDED_MULTIPLE if len(self._flows) > 1 else 1
-        copies = min(multiple * -(-_SUSTAINED_BYTES[self._aperture] // size), _MOST_COPIES)
+        copies = min(multiple * -(-_SUSTAINED_BYTES[self._aperture] // (size * repeats)), _MOST_COPIES)
         self._grain = size if size <= _MOST_WHOLE_BYTES else _GRAIN_BYTES
-        self._bytes = [copies * size] * len(self._flows)  # Of each flow's every leg.
+        self._bytes = [copies * size] * len(self._flows)  # Of each flow's every leg, without the repeats.
 
     @property
     def declaration(self) -> Declaration:
         parts: Counter[str] = Counter()
         moved = [
-            (flow.gpu, leg.direction, size)
+            (flow.gpu, leg.direction, size * self._repeats)
             for flow, size in zip(self._flows, self._bytes, strict=True)
             for leg in flow.legs
         ]
@@ -87,7 +88,9 @@ class Transferring(Operation):
         own = (
             size for flow, size in zip(self._flows, self._bytes, strict=True) if flow.device is self._workspace.device
         )
-        crossing = 0 if self._is_cached else 2 * total if self._aperture == "device" else max(own, default=0)
+        crossing = (
+            0 if self._is_cached else 2 * total // self._repeats if self._aperture == "device" else max(own, default=0)
+        )
         return Declaration(total, link_bytes={self._aperture: crossing} if crossing else {}, parts=dict(parts))
 
     def reset(self) -> None:

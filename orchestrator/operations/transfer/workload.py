@@ -26,6 +26,7 @@ class Transfer(Frozen):
     engine: Expression
     direction: Expression
     mirrored: Expression = False  # Whether the peer does the same to the GPU, at the same time.
+    repeats: Expression | None = None  # How often the kernel of both directions copies an element before the next.
 
     def bytes_of_copy(self, evaluator: Evaluator) -> int:
         return max(1, evaluator.count(self.size) // ELEMENT_BYTES) * ELEMENT_BYTES
@@ -60,7 +61,7 @@ class TransferWorkload(Workload):
         return "copies between GPUs and the host"
 
     def names_that_act(self) -> set[str]:
-        return {"aperture", *(name for _, expression in self.transfer for name in names_in(expression))}
+        return {"aperture", *(name for _, expression in self.transfer if expression for name in names_in(expression))}
 
     def check_names(self, known: set[str]) -> None:
         refuse_undefined(self.names_that_act() | self.names_that_describe(), known | {"topology"})
