@@ -31,6 +31,7 @@ EXPERIMENTS = (
     "counter_consistency",
     "profiler_audit",
     "acceptance",
+    "atlas",
 )
 EVERYWHERE = ["grid.aperture=[device,sysmem]", "grid.cache_control=[all,none]"]
 STANDARD_SWEEPS = [

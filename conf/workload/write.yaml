@@ -8,7 +8,7 @@ parameters:
 let:
   count: cdiv(footprint // 16, stride)
   # Where L2 takes every store. In a shorter buffer, an SM would meet its own stores again too soon.
-  stays_in_l2: aperture == 'device' and count >= 2048 and footprint <= l2_bytes // 4
+  stays_in_l2: aperture == 'device' and count >= 4096 and footprint <= l2_bytes // 4
 requires:
   - {that: footprint >= 16, reason: write needs at least 16 bytes}
 defines: {STRIDE: stride}

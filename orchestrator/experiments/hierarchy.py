@@ -102,7 +102,9 @@ def _l2_shape(levels: Sequence[CacheLevel], gpu: Gpu) -> Finding | None:
             f"One SM gets L2's best latency from only {_end(near)} of the {reported} that the driver reports; "
             f"past that a load takes {far.latency_cycles / near.latency_cycles:.1f} times as long.",
             "Two plateaus inside L2's size are the sign of an L2 in two halves. A load that misses in the SM's own "
-            "half and hits in the other counts as a miss under srcunit_tex, although it never reaches DRAM.",
+            "half and hits in the other counts as a miss under srcunit_tex, although it never reaches DRAM. On the "
+            "second plateau half of one SM's loads do that, and the others go to DRAM. experiment=atlas times a far "
+            "hit alone.",
             evidence=known(near_l2_bytes=near.end_bytes, beyond_bytes=near.beyond_bytes, l2_bytes=gpu.l2_bytes),
         )
     if whole and whole.beyond_bytes and whole.beyond_bytes < _MOST_OF_L2 * gpu.l2_bytes:

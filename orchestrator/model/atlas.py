@@ -33,17 +33,19 @@ class Plot:
 
     name: str  # Of its file.
     title: str
-    x_title: str  # One that ends in `bytes` is a logarithmic axis of sizes.
-    lines: Mapping[str, Sequence[tuple[float, float]]]
+    x_title: str = ""  # One that ends in `bytes` is a logarithmic axis of sizes.
+    lines: Mapping[str, Sequence[tuple[float, float]]] = field(default_factory=dict)
     marks: Mapping[str, float] = field(default_factory=dict)
+    bars: Mapping[str, float] = field(default_factory=dict)  # In place of lines.
     is_scatter: bool = False
+    starts_at_zero: bool = True
 
 
 @dataclass(frozen=True)
 class Counted:
     """What the counters say of a figure."""
 
-    agrees: bool
+    agrees: bool | None  # None where they only rule out another cause.
     words: str
 
 
@@ -67,7 +69,7 @@ class Figure:
 
     @property
     def is_contradicted(self) -> bool:
-        return bool(self.counted and not self.counted.agrees)
+        return bool(self.counted and self.counted.agrees is False)
 
 
 @dataclass(frozen=True)

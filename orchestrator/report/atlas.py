@@ -1,9 +1,8 @@
 """An atlas as tables and plots."""
 
+import base64
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-
-from markupsafe import Markup
 
 from orchestrator.analysis.figure_wording import figure_title, is_table, number_in_unit, uncertainty, written
 from orchestrator.model.atlas import COMMON_FIGURES, PARTS, Atlas, Figure, Plot, TableRow
@@ -18,7 +17,7 @@ from orchestrator.report.tables import TextTable
 _HEADER = ("Size", "Line", "Fetch", "Latency", "Miss", "Read", "Write")
 _MARKS = {"?": "? is unknown", "!": "! is not confirmed by the counters"}
 _MOST_OPEN_ROWS = 16
-_ZOOM_RATIO = 1.5  # Below this ratio of highest to lowest, an axis from zero would hide the step.
+_LEADING_PLOTS = ("l2_size", "l2_map")
 
 
 def main_table(atlas: Atlas) -> TextTable:
@@ -45,14 +44,16 @@ def plots_of(atlas: Atlas) -> dict[str, str]:
 
 
 def _panel(plot: Plot) -> Panel:
+    if plot.bars:
+        longest = max(plot.bars.values())
+        bars = [(label, WIDTH * value / longest, format_number(value)) for label, value in plot.bars.items()]
+        return Panel(plot.title, "", bars=bars)
     xs, ys = zip(*(point for points in plot.lines.values() for point in points), strict=True)
     is_of_sizes = plot.x_title.endswith("bytes")
     across = log_scale(min(xs), max(xs), 2) if is_of_sizes else linear_scale(min(xs), max(xs))
-    up = linear_scale(min(ys), max(ys), from_zero=not min(ys) < max(ys) < _ZOOM_RATIO * min(ys) or "GB/s" in plot.title)
+    up = linear_scale(min(ys), max(ys), from_zero=plot.starts_at_zero or min(ys) == max(ys))
     panel = Panel(plot.title, "", plot.x_title.removesuffix(", bytes"), is_scatter=plot.is_scatter)
     panel.set_axes(across, up, format_size if is_of_sizes else format_number)
-    if not plot.x_title:
-        panel.x_ticks = []
     for colour, (label, points) in zip(COLOURS, plot.lines.items(), strict=False):
         panel.lines.append((label, colour, panel.points(across, up, *zip(*points, strict=True)), True))
     for label, x in plot.marks.items():
@@ -77,7 +78,7 @@ class PartView:
     title: str
     lines: list[FigureLine]
     tables: list[tuple[str, TextTable, bool]]  # With its title, and whether it is short enough to show.
-    plots: dict[str, Markup]  # By id.
+    plots: dict[str, tuple[str, str]]  # By id: its title and its address.
 
 
 @dataclass(frozen=True)
@@ -85,13 +86,17 @@ class AtlasView:
     name: str
     table: TextTable
     parts: list[PartView]
+    leading_plots: list[str]
 
 
 def view_of(atlas: Atlas, number: int, plots: Mapping[str, str]) -> AtlasView:
-    parts, shown = [], set[str]()
+    addresses = {
+        name: f"data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()}" for name, svg in plots.items()
+    }
+    parts = []
     for part, own in atlas.parts.items():
         figures = {name: each for name, each in own.items() if each.applies}
-        ids = {name: f"plot-{number}-{each.plot.name}" if each.plot else None for name, each in figures.items()}
+        ids = {name: f"plot-{number}-{part}-{each.plot.name}" if each.plot else None for name, each in figures.items()}
         lines = [
             FigureLine(
                 figure_title(name),
@@ -110,13 +115,14 @@ def view_of(atlas: Atlas, number: int, plots: Mapping[str, str]) -> AtlasView:
             if is_table(each) and isinstance(each.value, list) and (rows := each.value)
         ]
         drawn = {
-            key: Markup(plots[each.plot.name])
+            key: (each.plot.title, addresses[each.plot.name])
             for name, each in figures.items()
-            if each.plot and (key := ids[name]) and key not in shown
+            if each.plot and (key := ids[name])
         }
-        shown |= drawn.keys()
         parts.append(PartView(PARTS[part], lines, tables, drawn))
-    return AtlasView(atlas.name, main_table(atlas), parts)
+    return AtlasView(
+        atlas.name, main_table(atlas), parts, [addresses[name] for name in _LEADING_PLOTS if name in plots]
+    )
 
 
 def _table(rows: Sequence[TableRow]) -> TextTable:

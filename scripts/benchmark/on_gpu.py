@@ -11,6 +11,8 @@ import pandas as pd
 from stopwatch import HERE, Timed, ours, report, timed
 
 import cachesweep
+from orchestrator.model.atlas import ATLAS_FILE
+from orchestrator.store.atlas_file import read_atlases
 
 COLD = "grid.cache_control=all"
 
@@ -61,6 +63,23 @@ def acceptance(scratch: Path) -> None:
     """The first run compiles the kernels. A FAIL ends the suite."""
     runs = [ours("acceptance", ["run", "cluster=local", "experiment=acceptance"], scratch) for _ in range(2)]
     print((runs[-1].cwd / "output").read_text())
+
+
+def atlas(scratch: Path) -> None:
+    """The first of five runs starts with no compiled kernel."""
+    env = {"XDG_CACHE_HOME": str(scratch / "cache")}
+    runs = [ours("atlas", ["run", "cluster=local", "experiment=atlas"], scratch, env) for _ in range(5)]
+    print((runs[-1].cwd / "output").read_text())
+    atlases = [read_atlases(run.sweep / ATLAS_FILE)[0].parts for run in runs]
+    for part, own in atlases[0].items():
+        for name in (name for name in own if name.endswith("bytes")):
+            values = [each[part][name].number for each in atlases]
+            if len(set(values)) > 1:
+                known = [value for value in values if value]
+                spread = f"within {max(known) / min(known) - 1:.1%} in {len(known)} of five runs"
+                report(f"{part}.{name}", f"{min(known):,} to {max(known):,}, {spread}")
+    contradicted = sum(each.is_contradicted for parts in atlases for own in parts.values() for each in own.values())
+    report("figures that the counters contradict", str(contradicted))
 
 
 def through_ncu(scratch: Path) -> None:

@@ -3,6 +3,7 @@
 import re
 import shutil
 import sys
+from collections import defaultdict
 from pathlib import Path
 from statistics import median
 
@@ -36,19 +37,25 @@ def against_nvbandwidth(scratch: Path) -> None:
     grid = [f"grid.{axis}=[{','.join(values)}]" for axis, values in zip(axes, zip(*points, strict=True), strict=True)]
     arguments = ["run", "cluster=local", "profiler=none", "grid.load=cg", *grid, f"grid.zip=[{','.join(axes)}]"]
     ours("cachesweep, filling its caches", arguments, scratch)
-    theirs = timed("nvbandwidth", ["-c", f"import os; os.execv({program!r}, ['nvbandwidth'])"], scratch)
-    figures = dict(re.findall(r"^SUM (\w+) ([\d.]+)", (theirs.cwd / "output").read_text(), re.MULTILINE))
-    runs = [ours("cachesweep", arguments, scratch) for _ in range(3)]
-    report("faster, by the median of three", f"{theirs.seconds / median(run.seconds for run in runs):.1f}x")
+    # In turns, since a shared host's rates drift.
+    peer = ["-c", f"import os; os.execv({program!r}, ['nvbandwidth'])"]
+    turns = [(timed("nvbandwidth", peer, scratch), ours("cachesweep", arguments, scratch)) for _ in range(3)]
+    theirs, runs = zip(*turns, strict=True)
+    figures = defaultdict(list)
+    for run in theirs:
+        for test, figure in re.findall(r"^SUM (\w+) ([\d.]+)", (run.cwd / "output").read_text(), re.MULTILINE):
+            figures[test].append(float(figure))
+    their_seconds, own_seconds = (median(run.seconds for run in each) for each in (theirs, runs))
+    report("faster, by the medians of three", f"{their_seconds / own_seconds:.1f}x")
     results = [cachesweep.load(run.sweep) for run in runs]
     for test, (aperture, engine, direction, column) in TESTS.items():
         setting = f"aperture == '{aperture}' and engine == '{engine}' and direction == '{direction}'"
         for repeats in (16, 1) if (aperture, engine, direction) == REPEATED else (1,):
             own = [rows.query(f"{setting} and repeats == {repeats}")[column].item() for rows in results]
-            _compare(f"{test}, repeats={repeats}", float(figures[test]), own)
-    _compare(LATENCY, float(figures[LATENCY]), [rows.latency_ns.max() for rows in results])
+            _compare(f"{test}, repeats={repeats}", figures[test], own)
+    _compare(LATENCY, figures[LATENCY], [rows.latency_ns.max() for rows in results])
 
 
-def _compare(test: str, theirs: float, own: list[float]) -> None:
-    runs = ", ".join(f"{each:,.1f}" for each in own)
-    report(test, f"{theirs:,.1f}; ours {median(own):,.1f} ({median(own) / theirs - 1:+.1%}), the median of {runs}")
+def _compare(test: str, theirs: list[float], own: list[float]) -> None:
+    first, second = (f"{median(each):,.1f} ({min(each):,.1f} to {max(each):,.1f})" for each in (theirs, own))
+    report(test, f"{first}; ours {second}, {median(own) / median(theirs) - 1:+.1%}")

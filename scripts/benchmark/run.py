@@ -32,6 +32,7 @@ SUITES = {
     },
     "nvbandwidth": against_nvbandwidth,
     "acceptance": on_gpu.acceptance,
+    "atlas": on_gpu.atlas,
     "hardware": on_gpu.hardware_limits,
     "repeatability": on_gpu.repeatability,
     "ncu": on_gpu.through_ncu,

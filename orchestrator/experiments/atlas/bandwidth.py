@@ -100,7 +100,7 @@ class Level:
 
         def rows_of(path: str) -> list[Row]:
             widths = [self._probe(direction=direction, width=each, path=path) for each in self.widths]
-            return self.readings.rows([*widths, *[Probe.of("latency", 4096, path=path)] * with_latency])
+            return self.readings.rows([*widths, *[Probe.of("latency", 2**14, path=path)] * with_latency])
 
         table: list[TableRow] = []
         lines, streams = {}, []

@@ -243,8 +243,13 @@ class Cache:
             )
             counted = Counted(sparse < dense / 2, words)
         method = f"A chain over {_OVERFULL} times its size fits once its loads are 1.5 lines apart, and not before."
-        lines = {CYCLES: curve(self._overfull.values(), "spacing")}
+        points = curve(self._overfull.values(), "spacing")
+        lines = {"powers of two": points[::2], "1.5 times those": points[1::2]}
         plot = Plot(
-            f"{self.part}_line", f"{self.name}: a chain that is too large", "spacing, bytes", lines, {"line": line}
+            f"{self.part}_line",
+            f"{self.name}: a chain that is too large (cycles)",
+            "spacing, bytes",
+            lines,
+            {"line": line},
         )
         return Figure(line, method, line, line, counted=counted, plot=plot)

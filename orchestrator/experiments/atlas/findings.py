@@ -41,6 +41,15 @@ _SENTENCES = {
         "another block's shared memory takes {shared.cluster_latency_cycles} and reads at {shared.cluster_read_gbps}",
     ),
 }
+_DETAILS = {
+    "atlas": "Latency is one thread's, from one load to the next that depends on it. Bandwidth is all SMs' together.",
+    "l2-partitions": "An SM's partition keeps a copy of all that the SM reads, so data that every SM reads has only "
+    "that much room.",
+    "one-store": "Data through any of these paths takes room from the others.",
+    "tlb": "Past its reach, scattered loads take that much longer, whether or not a cache has their data.",
+    "in-flight": "With fewer bytes in flight, latency bounds a kernel. More add latency and little bandwidth.",
+    "copies": "Each latency is that of a 16-byte copy and a load of what it brought, but for the last, a plain load.",
+}
 
 
 def findings_of(atlas: Atlas) -> list[Finding]:
@@ -49,7 +58,9 @@ def findings_of(atlas: Atlas) -> list[Finding]:
         f"{PARTS[part]} {figure_title(name)}": each for part, own in atlas.parts.items() for name, each in own.items()
     }
     answers = [
-        Finding(rule, "answer", text) for rule, clauses in _SENTENCES.items() if (text := _sentence(atlas, clauses))
+        Finding(rule, "answer", text, _DETAILS[rule])
+        for rule, clauses in _SENTENCES.items()
+        if (text := _sentence(atlas, clauses))
     ]
     return [*answers[:1], *_contradicted(figures), *answers[1:], _coverage(figures)]
 

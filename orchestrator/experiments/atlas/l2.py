@@ -128,7 +128,7 @@ class L2(Cache):
     def _map_plot(self) -> Plot:
         own, first = zip(*self._by_sm, strict=True)
         lines = {"lines that SM 0 loaded": curve(first, "sm"), "lines that it loaded itself": curve(own, "sm")}
-        return Plot("l2_map", "L2: each SM's latency (cycles)", "SM", lines, is_scatter=True)
+        return Plot("l2_map", "L2: each SM's latency (cycles)", "SM", lines, is_scatter=True, starts_at_zero=False)
 
     def sm_map(self) -> Figure:
         table = [

@@ -123,7 +123,12 @@ class Tlb:
     def _plot(self, level: int) -> Plot:
         edge, title = self._edge(level)[0], f"{PARTS[self.part]}: {_TLB_LINKS:,} lines spread out"
         return Plot(
-            f"{self.part}_tlb{level + 1}", title, "span, bytes", {CYCLES: edge.points()}, {"reach": edge.inside}
+            f"{self.part}_tlb{level + 1}",
+            title,
+            "span, bytes",
+            {CYCLES: edge.points()},
+            {"reach": edge.inside},
+            starts_at_zero=False,
         )
 
     def _counted(self, level: int) -> Counted | None:
@@ -131,10 +136,10 @@ class Tlb:
         if before is None or after is None:
             return None
         words = (
-            "TLBs have no counter, but L2 is not the cause: "
+            "TLBs have no counter. As for L2, "
             f"{percent(100 * before)} of loads miss it before the step, and {percent(100 * after)} after."
         )
-        return Counted(abs(after - before) < 0.05, words)
+        return Counted(None if abs(after - before) < 0.05 else False, words)
 
     def reach(self, level: int) -> Figure:
         edge, threshold = self._edge(level)

@@ -49,6 +49,8 @@ class Readings:
             if probe.workload not in self._defaults:
                 raise UnknownError(f"It needs the workload {probe.workload}, which grid.workload leaves out.")
             axes = self._defaults[probe.workload] | dict(probe.axes)
+            if len(axes) > len(self._defaults[probe.workload]):
+                raise UnknownError(f"It needs the built-in workload {probe.workload}. Rename your own of that name.")
             if row := self._rows.get((probe.workload, probe.footprint, *axes.values())):
                 rows.append(row)
             else:

@@ -34,10 +34,11 @@ class Stores:
         )
         return {each.part: row for each, row in zip(self._of_global, rows, strict=True)}
 
+    def _miss_cycles(self, cache: Cache) -> float:
+        return self._constants[-1].hit_cycles if cache.depth < cache.levels - 1 else cache.miss().number or 0
+
     def _evicted_by(self, cache: Cache) -> list[str]:
-        step = (cache.miss().number or 0) - cache.hit_cycles
-        if cache.depth < cache.levels - 1:
-            step = self._constants[-1].hit_cycles - cache.hit_cycles
+        step = self._miss_cycles(cache) - cache.hit_cycles
         # Of links that are fetched together, only the first misses.
         shares = {
             part: (row["latency_cycles"] - cache.hit_cycles) / step * cache.fetch_bytes / row["spacing"]
@@ -70,12 +71,9 @@ class Stores:
             )
         cache = next(each for each in (*self._of_global, *self._constants) if each.part == part)
         rows = self._after_each(cache)
-        lines = {
-            f"after data through {PARTS[by]}": [(at, row["latency_cycles"])]
-            for at, (by, row) in enumerate(rows.items(), 1)
-        }
-        lines["a hit"] = [(0, cache.hit_cycles)]
-        plot = Plot(f"{part}_store", f"{cache.name}: latency after other data (cycles)", "", lines)
+        bars = {"a hit": cache.hit_cycles, "a miss": self._miss_cycles(cache)}
+        bars |= {f"after data through {PARTS[by]}": row["latency_cycles"] for by, row in rows.items()}
+        plot = Plot(f"{part}_store", f"{cache.name}: latency after other data (cycles)", bars=bars)
         method = "Data that goes through one of them pushes a chain out of the other."
         return Figure(others, method, counted=self._counted_eviction(cache, rows), plot=plot)
 
