@@ -23,7 +23,7 @@ def searched(model):
     start = Start(id="simulated", at_ms=0, cwd=".", source="measured", sweep=StoredSweep.of(sweep), nodes=(node,))
     gpu, rows, rounds = node.gpus[0], [], 0
     while probes := atlas.search(start.sweep, gpu, rows):
-        plan, rounds = plan_probes(sweep, [node], "node:gpu0", probes, lambda _: None), rounds + 1
+        plan, rounds = plan_probes(sweep, node, gpu, probes, lambda _: None), rounds + 1
         points = [point for span in plan.spans for point in span.points()]
         outcomes = [model.outcome(point, sweep.workloads[point.curve.workload], gpu) for point in points]
         outcomes += [Outcome.of(skip.point, "skipped", skip.reason) for skip in plan.skips]

@@ -4,6 +4,7 @@ Its caches are simulated set by set, access by access. It knows nothing of how t
 """
 
 import math
+import os
 import random
 from dataclasses import dataclass, replace
 from functools import cache
@@ -69,8 +70,9 @@ class Model:
     seed: int = 0
     disturbed_share: float = 0  # Of points that take half as long again.
 
-    def node(self):
+    def node(self, indexes=(0,)):
         return make_node(
+            indexes=indexes,
             model="Simulated GPU",
             sms=self.sms,
             compute_capability=self.compute_capability,
@@ -161,7 +163,7 @@ class SimulatedGpu(StandIn):
     model = Model()
 
     def describe(self, settings):
-        return self.model.node()
+        return self.model.node(range(int(os.environ.get("STANDIN_GPUS", 1))))
 
     def run(self, job, heartbeat):
         gpu = job.site.gpu

@@ -1,7 +1,7 @@
 // Reads or writes through PATH, with ACCESSES of WIDTH bytes in flight from each thread.
 //
 // A warp goes over groups of ACCESSES rows, and waits for one before it asks for the next. In global memory each warp
-// has groups of its own, so no address is in flight twice. On the chip, every warp goes over all of its block's memory.
+// has groups of its own, so no load is in flight twice. On the chip, every warp goes over all of its block's memory.
 #include "paths.cuh"
 
 constexpr u32 WORDS = WIDTH / 4, ROW = WARP * WIDTH, GROUP = ACCESSES * ROW;
@@ -53,11 +53,14 @@ struct Stream {
   u32 landing = address_in_shared(shared) + threadIdx.x / WARP * GROUP, lane_offset = threadIdx.x % WARP * WIDTH;
   Arrivals arrivals = {address_in_shared(shared) + blockDim.x / WARP * GROUP + threadIdx.x / WARP * 8};
 
-  __device__ Stream(const void* buffer, u32 groups, u32 blocks) : groups(groups) {
+  // Warps take turns at all the groups, in an order that spreads those of a last, partial turn over the blocks.
+  __device__ Stream(const void* buffer, u32 all_groups, u32 blocks) {
     const u32 warps = blockDim.x / WARP, warp = threadIdx.x / WARP;
+    const u32 turn = is_on_chip ? 1 : blocks * warps, place = is_on_chip ? 0 : warp * blocks + blockIdx.x;
+    groups = (all_groups + turn - 1 - place) / turn;
     first_group = is_on_chip ? warp * groups / warps : 0;
-    offset = lane_offset + (is_on_chip ? 0 : (blockIdx.x * warps + warp) * GROUP);
-    step = is_on_chip ? GROUP : blocks * warps * GROUP;
+    offset = lane_offset + place * GROUP;
+    step = turn * GROUP;
     start = start_of(buffer, ~blockIdx.x & 1) + offset;
   }
 

@@ -8,7 +8,6 @@ const_loads: idc__requests.sum
 const_misses: idc__requests_lookup_miss.sum
 const_l15_loads: gcc__cache_requests_type_constant.sum
 const_l15_miss: gcc__cache_requests_type_constant_lookup_miss.sum
-const_l15_fill: gcc__xbar2gcc_sectors.sum
 l2_misses: lts__t_sectors_srcunit_tex_lookup_miss.sum
 l2_reads: lts__t_sectors_srcunit_tex_op_read.sum
 l2_writes: lts__t_sectors_srcunit_tex_op_write.sum

@@ -17,7 +17,7 @@ let:
   # Near the golden ratio of the count, any stretch of the chain samples the whole buffer evenly.
   jump: 1 if order == 'sequential' else coprime(count, 0.618 * count)
   is_first: lap == 'first' or cache_control == 'all'
-  continues: not is_first and count > 2 ** 15
+  continues: not is_first and count > 2 ** 15 and footprint > 2 ** 20
   visits: 0 if is_first or continues else 2 * count
   # Links touched longer ago than this have left every cache.
   warm_visits: min(2 * count, max(2 ** 17, 4 * cache_bytes // 32)) if continues else min(count, 2048)

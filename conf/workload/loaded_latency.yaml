@@ -9,15 +9,17 @@ parameters:
 let:
   readers: blocks or sms - 1
   in_flight: readers * threads * accesses * 16
-  groups: footprint // in_flight
-  words: groups * in_flight // 4
+  groups: footprint // (512 * accesses)
+  words: groups * 128 * accesses
+  own_groups: max(1, footprint // in_flight)
   # The probe makes about as many hops as a reader makes visits.
-  loops: cdiv(64 if aperture == 'sysmem' else 256, groups)
-  lines: 4096
+  loops: cdiv(64 if aperture == 'sysmem' else 256, own_groups)
+  # Under a light load, a short chain would come round again before the stream has pushed it out of L2.
+  lines: 4096 if footprint <= l2_bytes else max(4096, min(2 * own_groups * loops, 4 * l2_bytes // in_flight))
 requires:
   - {that: threads % 32 == 0, reason: threads must be whole warps}
   - {that: readers < sms, reason: the probe needs an SM of its own}
-  - {that: groups >= 1, reason: the footprint is less than the bytes in flight}
+  - {that: footprint >= in_flight, reason: the footprint is less than the bytes in flight}
 defines: {PATH: "'cg'", WRITES: 0, WIDTH: 16, ACCESSES: accesses, TEXTURE: 0, CLUSTERED: 0}
 buffers:
   data: {size: 4 * words}

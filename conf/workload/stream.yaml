@@ -17,10 +17,12 @@ let:
   staged: path in ('cp_async', 'tma')
   grid: blocks or (sms // 2 * 2 if path == 'cluster' else sms)
   in_flight: grid * threads * accesses * width
-  step: 32 * accesses * width if on_chip else in_flight
-  groups: footprint // step
-  words: groups * step // 4
-  moved: groups * loops * in_flight
+  group: 32 * accesses * width
+  groups: footprint // group
+  words: groups * group // 4
+  # How many groups a warp goes over in one loop.
+  own_groups: groups if on_chip else cdiv(groups * group, in_flight)
+  moved: groups * loops * (in_flight if on_chip else group)
   sectors: moved // 32
   dynamic_bytes: 4 * words if in_shared else (threads * accesses * width + 256) * staged
   past_l1: path in ('cg', 'cv', 'volatile', 'tma') or (path == 'cp_async' and width == 16)
@@ -34,7 +36,10 @@ requires:
   - {that: "not writes or path in ('wb', 'cg', 'cs', 'wt', 'volatile', 'tma', 'shared', 'cluster')", reason: this path only reads}
   - {that: "writes or path not in ('wb', 'wt')", reason: this path only writes}
   - {that: threads % 32 == 0, reason: threads must be whole warps}
-  - {that: groups >= 1, reason: the footprint is less than the bytes in flight}
+  - {that: footprint >= (group if on_chip else in_flight), reason: the footprint is less than the bytes in flight}
+  - {that: in_flight < 2 ** 32 and groups < 2 ** 31, reason: the footprint or the bytes in flight are too many}
+  # Stores do not wait, and an SM merges those that come round again too soon.
+  - {that: not writes or on_chip or loops == 1 or footprint >= 2 ** 15 * grid, reason: stores that loop need 32 KiB a block}
   - {that: path != 'constant' or footprint <= 65536, reason: a module has only 64 KiB of constant memory}
   - {that: "path != 'texture' or footprint <= min(2 ** 27 * width, 2 ** 31)", reason: the footprint is too large for a linear texture}
   - {that: dynamic_bytes <= shared_bytes_per_sm - 1024 * (compute_capability >= 80), reason: a block cannot have that much shared memory}
@@ -59,7 +64,7 @@ shared_bytes: dynamic_bytes
 setup: {kernel: fill, args: [data, words], blocks: 2 * sms, threads: 1024}
 check: {kernel: verify, args: [data, words, errors], blocks: 2 * sms, threads: 1024}
 repeat: loops
-repeat_count: 1 if aperture == 'sysmem' and not fits_l1 else cdiv(visits, groups)
+repeat_count: 1 if aperture == 'sysmem' and not fits_l1 else cdiv(visits, max(1, own_groups))
 bytes_moved: moved
 link_bytes: 0 if on_chip else moved if aperture == 'sysmem' and (writes or past_l1) else max(0, 4 * words - cache_bytes) * loops
 expect:

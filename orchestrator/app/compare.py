@@ -30,14 +30,18 @@ def atlases_named(first: str, second: str) -> list[Atlas]:
 def _atlas_file(given: str) -> Path | None:
     """A sweep's, one that was copied out of a sweep, or a reference by its name."""
     path = Path(given).expanduser()
-    if path.is_file() and (
-        path.name == ATLAS_FILE or (path.suffix == ".json" and not SweepFolder(path.parent).journal.exists())
-    ):
+    folder = SweepFolder(path.parent)
+    # Any file in a sweep's folder stands for that sweep, but for an atlas that was put there.
+    stands_for_sweep = folder.journal.exists() and (path.suffix.lower() != ".json" or path in folder.artifacts())
+    if path.is_file() and not stands_for_sweep:
         return path
-    references = {file.stem: file for file in REFERENCES.glob("*.json")}
-    if given.lower() in references and not SweepFolder(path).journal.exists():
-        return references[given.lower()]
-    file = SweepFolder.find(given).path / ATLAS_FILE
+    references = {file.stem: file for file in sorted(REFERENCES.glob("*.json"))}
+    try:
+        file = SweepFolder.find(given).path / ATLAS_FILE
+    except InputError as error:
+        if given.lower() in references:
+            return references[given.lower()]
+        raise InputError(f"{error} Nor is it an atlas's file, or a reference: {', '.join(references)}.") from None
     return file if file.exists() else None
 
 

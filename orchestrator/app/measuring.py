@@ -38,8 +38,9 @@ class Observer(Protocol):
 
 class Measuring:
     def __init__(
-        self, sweep: Sweep, start: Start, spans: Sequence[Span], recorder: Recorder, observer: Observer
+        self, sweep: Sweep, start: Start, spans: Sequence[Span], claims: Claims, recorder: Recorder, observer: Observer
     ) -> None:
+        self._claims = claims
         self._sweep, self._start, self._spans, self._recorder, self._observer = sweep, start, spans, recorder, observer
         recording = Recording(sweep.workloads) if start.source == "recorded" and sweep.refine else None
         self._unavailable: Callable[[Point], str | None] = recording.why_unavailable if recording else lambda _: None
@@ -48,7 +49,7 @@ class Measuring:
         """The plan's points that have not run, or else those that refine its results."""
         return self._not_run(self._spans) or self._not_run(self._refinements() if self._sweep.refine else [])
 
-    def run(self, cluster: Cluster, claims: Claims) -> None:
+    def run(self, cluster: Cluster) -> None:
         if not (spans := self.missing()):
             return
         scheduler = self._scheduler_for(spans)
@@ -61,7 +62,7 @@ class Measuring:
         while True:
             dispatcher.run(scheduler, self._deliver, cluster.check_time)
             if scheduler.waiting:
-                if not (plan := claims.plan_without(dispatcher.lost_gpus)):
+                if not (plan := self._claims.plan_without(dispatcher.lost_gpus)):
                     return
                 self._spans = plan.spans
             if not (spans := self.missing()):
@@ -95,7 +96,9 @@ class Measuring:
 
     def _refinements(self) -> list[Span]:
         if experiment := experiments.having("search", self._sweep.questions):
-            return next_spans(experiment, self._sweep, self._start, self._recorder, self._unavailable)
+            return next_spans(
+                experiment, self._sweep, self._start.sweep, self._claims.nodes, self._recorder, self._unavailable
+            )
         spans, present = [], {node.name for node in self._start.nodes}
         pinned: dict[int, tuple[Site, ...]] = {}
         for span in {span.curve.id: span for span in self._spans}.values():

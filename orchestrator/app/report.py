@@ -13,7 +13,7 @@ from orchestrator.model.finding import Finding
 from orchestrator.model.record import Record
 from orchestrator.model.text import printable
 from orchestrator.model.verdict import VERDICT_FILE, Verdict
-from orchestrator.report.atlas import AtlasView, plots_of, view_of
+from orchestrator.report.atlas import AtlasView, first_table, plots_of, view_of
 from orchestrator.report.lines import lines_of
 from orchestrator.report.marks import levels_to_show, marks_by_model
 from orchestrator.report.page import Contents, render_page
@@ -49,7 +49,7 @@ def write_report(folder: SweepFolder, record: Record) -> Review:
     views = _write_atlases(folder, survey.atlases)
     contents = Contents(record, findings, lines, levels, marks, odd, maps, map_count, roofline, verdict, views)
     folder.write(folder.report, render_page(contents, folder.resume_command))
-    table = figure_table(verdict) if verdict else views[0].table if views else short_table(lines, levels)
+    table = figure_table(verdict) if verdict else first_table(views) if views else short_table(lines, levels)
     folder.write(folder.summary, render_summary(record, findings, table, verdict))
     folder.write(folder.path / FINDINGS_FILE, _findings_json(record, findings, verdict))
     if verdict:

@@ -97,11 +97,11 @@ def run_sweep(
         if unseen := points_of_unseen_gpus(plan, history.gpu_counts()):
             granted = f"{len(cluster.uuids):,} of the cluster's {sum(history.gpu_counts()):,} GPUs"
             observer.tell(f"This sweep has {granted}. The points of the others are left for `cachesweep resume`.")
-        measuring = Measuring(sweep, start, plan.spans, recorder, observer)
+        measuring = Measuring(sweep, start, plan.spans, claims, recorder, observer)
         interrupted = False
         try:
             recorder.skip(plan.skips)
-            measuring.run(cluster, claims)
+            measuring.run(cluster)
         except KeyboardInterrupt:
             interrupted = True
         except OutOfTimeError as error:

@@ -30,6 +30,12 @@ def side_by_side(atlases: Sequence[Atlas], threshold_pct: float) -> list[FigureR
 def _change_pct(first: Figure, last: Figure, threshold_pct: float) -> float | None:
     if not first.number or last.number is None:
         return None
-    lows, highs = zip(*((each.low or 0, each.high or 0) for each in (first, last)), strict=True)
+    lows, highs = zip(*(_range_of(each) for each in (first, last)), strict=True)
     change = 100 * (last.number / first.number - 1)
     return change if max(lows) > min(highs) and abs(change) >= threshold_pct else None
+
+
+def _range_of(figure: Figure) -> tuple[float, float]:
+    """A value that was edited may have left its range behind."""
+    value, low, high = figure.number or 0, figure.low or 0, figure.high or 0
+    return (low, high) if low <= value <= high else (value, value)

@@ -15,7 +15,7 @@ class SmClock:
             _FILE, {_FILE: own_source(_FILE)}, (_KERNEL,), (), device.compute_capability, variables=(_RESULT,)
         )
         _, symbols = device.load(source)
-        self._device, self._result = device, symbols[_RESULT]
+        self._device, self._result = device, symbols[_RESULT].address
         self._launch = device.launcher(symbols[_KERNEL], LaunchConfig())
 
     def cycle_ns(self) -> float:

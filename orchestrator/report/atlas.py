@@ -2,10 +2,11 @@
 
 import base64
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from orchestrator.analysis.figure_wording import figure_title, is_table, number_in_unit, uncertainty, written
 from orchestrator.model.atlas import COMMON_FIGURES, PARTS, Atlas, Figure, Plot, TableRow
+from orchestrator.model.plurals import counted
 from orchestrator.model.sizes import format_size
 from orchestrator.model.text import printable
 from orchestrator.report.lines import COLOURS
@@ -123,6 +124,11 @@ def view_of(atlas: Atlas, number: int, plots: Mapping[str, str]) -> AtlasView:
     return AtlasView(
         atlas.name, main_table(atlas), parts, [addresses[name] for name in _LEADING_PLOTS if name in plots]
     )
+
+
+def first_table(views: Sequence[AtlasView]) -> TextTable:
+    others = f"\nThe report has those of {counted(len(views) - 1, 'more GPU')}." * (len(views) > 1)
+    return replace(views[0].table, left_out=views[0].table.left_out + others)
 
 
 def _table(rows: Sequence[TableRow]) -> TextTable:

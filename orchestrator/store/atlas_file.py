@@ -51,8 +51,9 @@ def read_atlases(path: Path) -> list[Atlas]:
     try:
         if path.stat().st_size > _MOST_BYTES:
             raise InputError(f"{path} is larger than the limit of 64 MiB for an atlas.")
-        content = json.loads(path.read_bytes())
-        return [_atlas(name, parts) for name, parts in content.items()]
+        # `int` refuses NaN and Infinity.
+        first, *others = json.loads(path.read_bytes(), parse_constant=int).items()
+        return [_atlas(name, parts) for name, parts in (first, *others)]
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     except json.JSONDecodeError as error:

@@ -54,7 +54,9 @@ def show_atlases(atlases: Sequence[Atlas], threshold_pct: float, as_json: bool, 
     for letter, atlas in zip(letters, atlases, strict=True):
         console.print(f"{letter}: {caption_of(atlas)}", soft_wrap=True)
     console.line()
-    table = Table("", "", *(Column(each, justify="right") for each in (*letters, "change")), box=None, pad_edge=False)
+    table = Table(
+        "", "", *(Column(each, justify="right") for each in (*letters, f"A to {letters[-1]}")), box=None, pad_edge=False
+    )
     for before, row in zip([None, *rows], rows, strict=False):
         part = "" if before and before.part == row.part else PARTS[row.part]
         cells = (

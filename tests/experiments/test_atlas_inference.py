@@ -22,7 +22,7 @@ OTHER_LINES = Model(
     conflict_cycles=3,
 )
 ONE_PARTITION = Model(
-    partitions=1, partition=Cache(5 * MIB, 64, 32, 200, ways=16), compute_capability=75, carve_outs_kib=(32, 64)
+    partitions=1, partition=Cache(5 * MIB, 64, 32, 200, ways=16), compute_capability=75, carve_outs_kib=(0, 8, 32, 64)
 )
 AT_RANDOM = Model(
     l1=Cache(120 * KIB, 128, 32, 30, is_lru=False),

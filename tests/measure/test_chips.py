@@ -22,6 +22,7 @@ FABRIC = "lts__t_sectors_srcunit_ltcfabric.sum"
 # Each kind of counter that some chips lack, and those chips.
 LACKING = {
     "ltcfabric": r"(?!ga100|gh100|gb1\d\d).*",
+    "dshared": r"(?!gh|gb).*",
     "evict": r"gv.*|tu.*",
     "dram__|pcie__": r".*b",
     "nvl": r".*b|tu11.|ad.*|gb2.*",

@@ -3,7 +3,7 @@
 import ctypes
 import struct
 import types
-from itertools import groupby
+from itertools import groupby, pairwise
 
 import numpy as np
 import pytest
@@ -13,6 +13,7 @@ from own_kernel import OwnKernel
 
 from orchestrator.app.planning import load_sweep, plan_on
 from orchestrator.measure.backend import GpuBackend
+from orchestrator.model.errors import InputError
 from orchestrator.model.work import Job
 
 VARIABLE = 2**30
@@ -23,6 +24,7 @@ class RecordingGpu(FakeGpu):
     def __init__(self):
         super().__init__()
         self.writes, self.cooperative, self.encoded = [], [], []
+        self.textures, self.destroyed, self.carveouts = [], [], []
 
     def _driver(self):
         def cooperatively(symbol, *rest):
@@ -34,10 +36,19 @@ class RecordingGpu(FakeGpu):
             data = ctypes.create_string_buffer(struct.pack("Q", arguments[2]), 128)
             return OK, types.SimpleNamespace(getPtr=lambda: ctypes.addressof(data))
 
+        def create_texture(resource, *_):
+            linear = resource.res.linear
+            self.textures.append((linear.sizeInBytes, linear.numChannels, linear.format.name))
+            return OK, len(self.textures)
+
         return super()._driver() | {
+            "cuTexObjectCreate": create_texture,
+            "cuTexObjectDestroy": lambda handle: (OK, self.destroyed.append(handle)),
+            "cuFuncSetAttribute": lambda _, __, value: (OK, self.carveouts.append(value)),
+            "cuMemcpyAsync": lambda target, _, size, __: (OK, self.launched.append(("copy", target, size))),
             "cuLaunchCooperativeKernel": cooperatively,
             "cuTensorMapEncodeTiled": encode,
-            "cuModuleGetGlobal": lambda *_: (OK, VARIABLE, 0),
+            "cuModuleGetGlobal": lambda *_: (OK, VARIABLE, 1024),
             "cuMemcpyHtoDAsync": lambda address, data, *_: (OK, self.writes.append((address, data))),
         }
 
@@ -122,3 +133,48 @@ def test_plan_and_run_both_say_that_two_values_do_the_same(kernel, tmp_path):
     note = "k: n=1 and n=2 give the same code and arguments. Their rows measure the same thing."
     assert note in cachesweep("plan", *grid, cwd=tmp_path).stdout
     assert " ".join(cachesweep("run", *grid, "tracking=none", cwd=tmp_path).stderr.split()).count(note) == 1
+
+
+TEXTURED = "__global__ void k(cudaTextureObject_t texels) {}"
+
+
+def test_every_texture_is_destroyed_and_one_of_no_size_is_never_made(gpu, kernel):
+    texture = {"buffer": "a", "dtype": "float32", "channels": 4, "size": "n"}
+    kernel.plan(TEXTURED, "grid.n=[0,2048]", parameters={"n": 0}, textures={"t": texture}, args=["t"])
+    assert len(outcomes_of(kernel.sweep)) == 2
+    assert set(gpu.textures) == {(2048, 4, "CU_AD_FORMAT_FLOAT")}
+    assert sorted(gpu.destroyed) == list(range(1, len(gpu.textures) + 1))
+
+
+@pytest.mark.parametrize(
+    ("code", "change", "message"),
+    [
+        (TEXTURED, {"buffer": "b"}, "textures.t.buffer"),
+        (TEXTURED, {"dtype": "float64"}, "textures.t.dtype"),
+        (TEXTURED, {"channels": 3}, "must be 1, 2 or 4"),
+        (TEXTURED, {"size": 8192}, "spans 8,192 bytes, but its buffer has 4,096"),
+        ("__global__ void k(float* texels) {}", {}, "is a texture, but the kernel takes"),
+    ],
+)
+def test_a_texture_that_does_not_fit_is_refused(kernel, code, change, message):
+    with pytest.raises(InputError, match=message):
+        kernel.plan(code, textures={"t": {"buffer": "a", "dtype": "uint8"} | change}, args=["t"])
+
+
+def test_each_launch_gets_its_own_points_carveout(gpu, kernel):
+    code, keys = "__global__ void k(int* a) {}", {"parameters": {"share": 0}, "carveout": "share"}
+    kernel.plan(code, "grid.share=[0,100]", **keys)
+    outcomes_of(kernel.sweep)
+    assert set(gpu.carveouts) == {0, 100}
+    assert len(gpu.carveouts) == sum(name.startswith("k") for name in gpu.launched)
+    with pytest.raises(InputError, match="from 0 to 100"):
+        kernel.plan(code, "grid.share=101", **keys)
+
+
+def test_a_buffer_is_copied_to_its_variable_after_setup_and_no_further_than_that_reaches(gpu, kernel):
+    code = "__constant__ int table[256]; __global__ void k(int* a) { *a = table[*a]; } __global__ void put(int* a) {}"
+    plan = kernel.plan(code, buffers={"a": {"size": 4096, "copied_to": "table"}}, setup={"kernel": "put"})
+    assert plan.notes == []
+    outcomes_of(kernel.sweep)
+    after_setup = {after for before, after in pairwise(gpu.launched) if str(before).startswith("put")}
+    assert after_setup == {("copy", VARIABLE, 1024)}

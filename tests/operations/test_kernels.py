@@ -44,6 +44,14 @@ def test_every_kernel_compiles_and_takes_its_arguments(architecture):
     assert len(found) >= (15 if at_an_end else 6)
 
 
+@pytest.mark.parametrize(("architecture", "builds"), [(75, 31), (86, 34), (120, 40)])
+def test_every_path_compiles_where_the_gpu_has_it(architecture, builds):
+    paths = "ca,cg,cs,lu,cv,nc,no_allocate,volatile,wb,wt,cp_async,tma,texture,constant,shared,cluster"
+    grid = [f"grid.path=[{paths}]", "grid.direction=[read,write]", "grid.footprint=[16KiB,16MiB]", "grid.load=null"]
+    workloads = "grid.workload=[latency,stream,loaded_latency,sm_latency,banks,hot_set]"
+    assert len(cubins(architecture, workloads, *grid)) == builds
+
+
 def declared(*overrides):
     sweep, node = load_sweep(list(overrides), None)[0], make_node()
     ((point,),) = (span.points() for span in plan_on(sweep, [node]).spans)
@@ -68,6 +76,12 @@ def declared(*overrides):
 )
 def test_warm_reads_loop_long_enough_unless_told_how_often(overrides, loops):
     assert declared("grid.workload=read", *overrides.split())[0] == loops
+
+
+@pytest.mark.parametrize("size", [9 * 2**20, 16 * 2**20, 32 * 2**20])
+def test_a_stream_touches_its_whole_footprint(size):
+    loops, declaration = declared("grid.workload=stream", f"grid.footprint={size}")
+    assert declaration.bytes_moved == loops * size
 
 
 @pytest.mark.parametrize(

@@ -31,14 +31,15 @@ def survey(record: Record) -> Survey:
     ran = {uuid for uuid, rows in by_gpu.items() if any(row["status"] != "skipped" for row in rows)}
     gpus = [(node, gpu) for node in record.nodes for gpu in node.gpus if gpu.uuid in ran]
     of_model = Counter(gpu.model for _, gpu in gpus)
+    names = [gpu.model + f" ({site_label(node.name, gpu.index)})" * (of_model[gpu.model] > 1) for node, gpu in gpus]
     atlases = [
         Atlas(
-            gpu.model + f" ({site_label(node.name, gpu.index)})" * (of_model[gpu.model] > 1),
+            name,
             record.source,
-            _measured_on(record, node, gpu, by_gpu[gpu.uuid]),
+            _measured_on(record, name, node, gpu, by_gpu[gpu.uuid]),
             figures_of(Readings(record.sweep, gpu, by_gpu[gpu.uuid])),
         )
-        for node, gpu in gpus
+        for (node, gpu), name in zip(gpus, names, strict=True)
     ]
     findings = [
         replace(finding, summary=f"{atlas.name}: " * (len(atlases) > 1) + finding.summary)
@@ -48,12 +49,11 @@ def survey(record: Record) -> Survey:
     return Survey(atlases, findings)
 
 
-def _measured_on(record: Record, node: Node, gpu: Gpu, rows: Sequence[Row]) -> str:
-    """Without the host's name, since an atlas is passed around."""
+def _measured_on(record: Record, name: str, node: Node, gpu: Gpu, rows: Sequence[Row]) -> str:
     clocks = Counter(row["sm_clock_mhz"] for row in rows if row["sm_clock_mhz"]).most_common(1)
     day = f"{datetime.fromtimestamp(record.started_ms / 1000, UTC):%Y-%m-%d}" * (record.source == "measured")
     facts = [
-        gpu.model,
+        name,
         f"{gpu.sms} SMs",
         *(f"{mhz:,} MHz" for mhz, _ in clocks),
         node.driver and f"driver {node.driver}",

@@ -8,9 +8,10 @@ from functools import cached_property
 from orchestrator.analysis.wording import percent
 from orchestrator.experiments.atlas.edges import Edge, find_edge
 from orchestrator.experiments.atlas.evidence import curve, noise_of, ratio
-from orchestrator.experiments.atlas.readings import Readings, UnknownError, side_by_side
+from orchestrator.experiments.atlas.readings import Readings, UnknownError, in_same_rounds
 from orchestrator.model.atlas import PARTS, Counted, Figure, Plot, TableRow
 from orchestrator.model.base import Scalar
+from orchestrator.model.counters import L1_LOADS, L2_WRITES, SECTOR_BYTES
 from orchestrator.model.probe import Probe
 from orchestrator.model.rows import Row
 from orchestrator.model.sizes import format_size
@@ -104,7 +105,7 @@ class Level:
 
         table: list[TableRow] = []
         lines, streams = {}, []
-        for path, rows in zip(paths, side_by_side(rows_of, paths), strict=True):
+        for path, rows in zip(paths, in_same_rounds(rows_of, paths), strict=True):
             latency = {"latency_cycles": round(rows.pop()["latency_cycles"], 1)} if with_latency else {}
             table.append(
                 {"operator": path}
@@ -113,11 +114,12 @@ class Level:
             )
             lines[path] = curve(rows, "width", "bandwidth_gbps")
             streams += rows
-        counted = None
-        if all(row["profiler"] != "none" for row in streams):
-            failed = sum(bool(row["failed_checks"]) for row in streams)
+        counted, counter = None, L1_LOADS if direction == "read" else L2_WRITES
+        shares = [ratio(row, counter, row["bytes_moved"] / SECTOR_BYTES) for row in streams]
+        if None not in shares:
+            right = sum(abs((each or 0) - 1) < _TOLERANCE for each in shares)
             counted = Counted(
-                not failed, f"{len(streams) - failed} of {len(streams)} points count the sectors that they claim."
+                right == len(shares), f"{counter} shows all the bytes at {right} of {len(shares)} points."
             )
         noun = "load" if direction == "read" else "store"
         title = f"{noun.capitalize()} operators over {format_size(self._footprint)} (GB/s)"
@@ -137,11 +139,16 @@ class Level:
         return {"blocks": sms, "threads": 32 * min(_MOST_WARPS, round(warps / accesses)), "accesses": accesses}
 
     def _on_grain(self, in_flight: float) -> int:
-        shape = self._shape(in_flight, self.readings.gpu.sms)
-        return 16 * shape["blocks"] * shape["threads"] * shape["accesses"]
+        return _bytes_in_flight(self._shape(in_flight, self.readings.gpu.sms))
 
     def _with_in_flight(self, amounts: Sequence[int]) -> list[Row]:
-        return self.readings.rows(self._probe(**self._shape(each, self.readings.gpu.sms)) for each in amounts)
+        shapes = (self._shape(each, self.readings.gpu.sms) for each in amounts)
+        return self.readings.rows(self._in_whole_turns("stream", each, path=self.path) for each in shapes)
+
+    def _in_whole_turns(self, workload: str, shape: Mapping[str, int], **axes: Scalar) -> Probe:
+        """Or the last turn of each loop would have fewer bytes in flight."""
+        grain = _bytes_in_flight(shape)
+        return Probe.of(workload, max(1, round(self._footprint / grain)) * grain, **self.axes, **shape, **axes)
 
     def _filled(self, latency: Figure) -> tuple[Edge, float]:
         """With the bytes that Little's law gives for its latency when idle."""
@@ -175,7 +182,7 @@ class Level:
     def _loaded_rows(self, latency_ns: Figure) -> list[Row]:
         filled, others = self._filled(latency_ns)[0].past, self.readings.gpu.sms - 1
         shapes = (self._shape(min(share * filled, self._most_in_flight), others) for share in _LOADS)
-        return self.readings.rows(Probe.of("loaded_latency", self._footprint, **self.axes, **each) for each in shapes)
+        return self.readings.rows(self._in_whole_turns("loaded_latency", each) for each in shapes)
 
     def under_load(self, latency_ns: Figure) -> Figure:
         rows = list({row["point"]: row for row in self._loaded_rows(latency_ns)}.values())
@@ -198,3 +205,7 @@ class Level:
         return replace(
             self.under_load(latency_ns), value=round(row, 1), method=method, low=low, high=high, within_pct=None
         )
+
+
+def _bytes_in_flight(shape: Mapping[str, int]) -> int:
+    return 16 * shape["blocks"] * shape["threads"] * shape["accesses"]

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from operator import itemgetter
 from statistics import median
 
 from orchestrator.analysis.wording import percent
@@ -57,30 +58,22 @@ class Cache:
         size = max(1, round(footprint / spacing)) * spacing
         return Probe.of("latency", size, path=self.path, spacing=spacing, aperture=self.aperture, **axes)
 
-    def _first_laps(self, share: float) -> list[Row]:
-        state = "all" if self.outlives_launch else "none"
-        axes = {"order": "sequential", "lap": "first", "cache_control": state}
-        sizes = (share * min(HOPS * each, self.most_footprint) for each in _SPACINGS)
-        return self.readings.rows(self.chain(size, each, **axes) for size, each in zip(sizes, _SPACINGS, strict=True))
-
-    def _knees_in(self, rows: Sequence[Row]) -> tuple[int, ...]:
-        most_error = 0.06 if self.outlives_launch else 0.02  # Memory's latency scatters more than a cache's.
-        return knees_of(dict(zip(_SPACINGS, cycles_of(rows), strict=True)), self.levels, most_error)
-
     @cached_property
     def first_laps(self) -> dict[int, Row]:
-        """By spacing. All else depends on these, so where they show no knee, each is measured again."""
-        rows = self._first_laps(1)
-        try:
-            self._knees_in(rows)
-        except UnknownError:
-            pairs = zip(rows, self._first_laps(7 / 8), strict=True)
-            rows = [min(pair, key=lambda row: row["latency_cycles"]) for pair in pairs]
-        return dict(zip(_SPACINGS, rows, strict=True))
+        """By spacing. All else depends on these, so each is the faster of two chains, lest one was disturbed."""
+        axes = {"order": "sequential", "lap": "first", "cache_control": "all" if self.outlives_launch else "none"}
+        rows = self.readings.rows(
+            self.chain(share * min(HOPS * each, self.most_footprint), each, **axes)
+            for each in _SPACINGS
+            for share in (1, 3 / 4)
+        )
+        faster = (min(pair, key=itemgetter("latency_cycles")) for pair in zip(rows[::2], rows[1::2], strict=True))
+        return dict(zip(_SPACINGS, faster, strict=True))
 
     @cached_property
     def _knees(self) -> tuple[int, ...]:
-        return self._knees_in(list(self.first_laps.values()))
+        most_error = 0.06 if self.outlives_launch else 0.02  # Memory's latency scatters more than a cache's.
+        return knees_of({each: row["latency_cycles"] for each, row in self.first_laps.items()}, self.levels, most_error)
 
     @property
     def fetch_bytes(self) -> int:
@@ -203,7 +196,7 @@ class Cache:
     def miss(self) -> Figure:
         """The latency of a load that misses every cache which starts a launch empty."""
         rows = [row for spacing, row in self.first_laps.items() if spacing >= self._knees[-1]]
-        share = least(ratio(row, self.misses, self.loads) for row in rows)
+        share = ratio(rows[0], self.misses, self.loads)
         counted = None if share is None else Counted(share > 0.75, f"{self.misses} rises by {share:.2f} a load.")
         return plateau(rows, "", counted, self._first_lap_plot())
 

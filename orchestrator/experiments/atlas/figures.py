@@ -6,12 +6,14 @@ from functools import partial
 
 from orchestrator.experiments.atlas import evidence
 from orchestrator.experiments.atlas.bandwidth import Level, Traffic
+from orchestrator.experiments.atlas.banks import Banks
 from orchestrator.experiments.atlas.caches import Cache
 from orchestrator.experiments.atlas.evidence import difference, not_applicable
 from orchestrator.experiments.atlas.l2 import L2
-from orchestrator.experiments.atlas.memories import Banks, Tlb, dram_fetch, latency_of
+from orchestrator.experiments.atlas.memories import dram_fetch, latency_of
 from orchestrator.experiments.atlas.readings import Readings, UnknownError, or_null
 from orchestrator.experiments.atlas.stores import Stores
+from orchestrator.experiments.atlas.tlb import Tlb
 from orchestrator.model.atlas import COMMON_FIGURES, Figure
 from orchestrator.model.counters import (
     DRAM_READ_BYTES,

@@ -89,10 +89,12 @@ def _coverage(figures: dict[str, Figure]) -> Finding:
     confirmed = sum(bool(each.counted and each.counted.agrees) for each in known)
     unknown = {name: each.reason for name, each in figures.items() if each.value is None and each.applies}
     how = f"{confirmed} of them confirmed by counters" if any(each.counted for each in known) else "from timing alone"
-    rest = f" Unknown: {some_of(list(unknown), _MOST_NAMED)}." if unknown else ""
     by_reason: dict[str, list[str]] = {}
     for name, reason in unknown.items():
         by_reason.setdefault(reason, []).append(name)
+    rest = f" Unknown: {some_of(list(unknown), _MOST_NAMED)}." if unknown else ""
+    if len(unknown) >= len(known):
+        rest += f" {max(by_reason, key=lambda reason: len(by_reason[reason]))}"
     detail = "\n".join(f"{listed(names)}: {reason}" for reason, names in by_reason.items())
     evidence = {"figures": float(len(known)), "confirmed": confirmed, "unknown": len(unknown)}
     level: Severity = "note" if len(known) > len(unknown) else "inconclusive"

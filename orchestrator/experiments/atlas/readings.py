@@ -23,14 +23,16 @@ class UnknownError(Exception):
 
 
 class NotMeasuredError(UnknownError):
-    def __init__(self) -> None:
-        super().__init__("The sweep has not measured the points that it needs.")
+    pass
 
 
 class Readings:
     def __init__(self, sweep: StoredSweep, gpu: Gpu, rows: Iterable[Row]) -> None:
         self.gpu = gpu
         self.wanted: dict[Probe, None] = {}
+        self._why_missing = "The sweep has not measured the points that it needs" + (
+            "." if sweep.refine else ", since its search is off. Add refine=true."
+        )
         self._defaults = {
             name: {"aperture": "device", "cache_control": "none"}
             | {key: values[0] for key, values in workload.parameters.items() if key != _CHOSEN_AT_EACH_POINT}
@@ -56,7 +58,7 @@ class Readings:
             else:
                 self.wanted[probe], is_whole = None, False
         if not is_whole:
-            raise NotMeasuredError
+            raise NotMeasuredError(self._why_missing)
         return rows
 
     def rows(self, probes: Iterable[Probe]) -> list[Row]:
@@ -77,7 +79,7 @@ class Readings:
         return self.rows([probe])[0]
 
 
-def side_by_side(search: Callable[[Item], Result], items: Iterable[Item]) -> Sequence[Result]:
+def in_same_rounds(search: Callable[[Item], Result], items: Iterable[Item]) -> Sequence[Result]:
     """Each search asks for its next points in the same round."""
     results, stopped = [], None
     for item in items:

@@ -9,7 +9,7 @@ from orchestrator.analysis.wording import listed, percent
 from orchestrator.experiments.atlas.caches import ONSET, Cache
 from orchestrator.experiments.atlas.edges import Edge, find_edge
 from orchestrator.experiments.atlas.evidence import HOPS, cycles_of, least
-from orchestrator.experiments.atlas.readings import UnknownError, side_by_side
+from orchestrator.experiments.atlas.readings import UnknownError, in_same_rounds
 from orchestrator.model.atlas import PARTS, Counted, Figure, Plot
 from orchestrator.model.counters import L2_READS, lookup
 from orchestrator.model.rows import Row
@@ -51,15 +51,14 @@ class Stores:
     @cached_property
     def _evictions(self) -> dict[str, list[str]]:
         caches = [*self._of_global, *self._constants]
-        found = dict(zip((each.part for each in caches), side_by_side(self._evicted_by, caches), strict=True))
+        found = dict(zip((each.part for each in caches), in_same_rounds(self._evicted_by, caches), strict=True))
         if failed := [each.name for each in self._of_global if each.part not in found[each.part]]:
             raise UnknownError(f"The test does not work here, since {listed(failed)} data does not push out its own.")
         return found
 
     def shared_with(self, part: str) -> Figure:
-        carved, _ = side_by_side(lambda name: getattr(self, name), ("_carve_outs", "_evictions"))
         pairs = [{victim, by} for victim, parts in self._evictions.items() for by in parts]
-        pairs += [{"l1", "shared"}] * (len(carved) > 1)
+        pairs += [{"l1", "shared"}] * (len(self._carve_outs) > 1)
         store = {part}
         for _ in pairs:
             store = store.union(*(pair for pair in pairs if pair & store))
@@ -122,7 +121,7 @@ class Stores:
         footprint = edge.inside
 
         def measure(amounts: Sequence[int]) -> list[float]:
-            rows = side_by_side(lambda amount: self._rows([footprint], amount)[0], amounts)
+            rows = in_same_rounds(lambda amount: self._rows([footprint], amount)[0], amounts)
             return cycles_of(rows)
 
         # This footprint is at the very edge of the larger size, so a few misses do not count.
@@ -134,16 +133,16 @@ class Stores:
         gpu = self._readings.gpu
         reserved = int(gpu.compute_capability >= 80)  # By CUDA, in each block.
         most = gpu.l1_bytes // 1024 - reserved
-        amounts = sorted({0, *(each - reserved for each in (16, *range(32, most, 32))), most})
-        sizes = list(zip(amounts, side_by_side(self._size_beside, amounts), strict=True))
+        amounts = sorted({0, *(each - reserved for each in (8, 16, *range(32, most, 32))), most})
+        sizes = list(zip(amounts, in_same_rounds(self._size_beside, amounts), strict=True))
         steps = [(one, other) for one, other in pairwise(sizes) if other[1].past < (1 - _SAME_SIZE) * one[1].inside]
-        ends = side_by_side(self._most_shared, steps)
+        ends = in_same_rounds(self._most_shared, steps)
         return [*((end, one[1]) for end, (one, _) in zip(ends, steps, strict=True)), sizes[-1]]
 
     def size_by_carve_out(self) -> Figure:
         found, counted = self._carve_outs, None
         table = [{"most_shared_bytes": 1024 * amount, "size_bytes": edge.inside} for amount, edge in found]
-        checks = side_by_side(
+        checks = in_same_rounds(
             lambda each: self._rows([each[1].inside * 7 // 8, each[1].inside * 5 // 4], each[0]), found
         )
         inside, past = ([self._l1.miss_share(row) for row in side] for side in zip(*checks, strict=True))
