@@ -157,7 +157,12 @@ class Cache:
             edge, counted = self.edge, None
         except NeverFullError as error:
             return Figure(reason=str(error), low=error.held_bytes, plot=self.size_plot())
-        inside, past = (least(map(self.miss_share, side)) for side in self.around(edge))
+        sides = self.around(edge)
+        if min(cycles_of(sides[1])) < (1 + _MOST_SCATTER) * self.hit_cycles:
+            raise UnknownError(
+                f"Latency rose at {format_size(edge.past)}, but not at larger footprints. Is the GPU busy?"
+            )
+        inside, past = (least(map(self.miss_share, side)) for side in sides)
         if inside is not None and past is not None:
             words = f"{percent(100 * inside)} of loads miss just below it, and {percent(100 * past)} just above."
             counted = Counted(inside < _MOST_MISSES_OF_A_HIT < past - inside, words)
