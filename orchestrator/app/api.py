@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from orchestrator.app.session import Session
+from orchestrator.model.atlas import ATLAS_FILE
 from orchestrator.model.errors import InputError
 from orchestrator.model.finding import Finding
 from orchestrator.model.override_keys import axis_of
@@ -35,6 +36,7 @@ class SweepResult:
     findings: list[Finding] = field(repr=False)
     results: "pd.DataFrame" = field(repr=False)
     passed: bool | None = None  # Of `experiment=acceptance`: whether every node did.
+    atlas: dict[str, Any] | None = field(default=None, repr=False)  # Of `experiment=atlas`: its atlas.json.
 
     def relative_to(self, **baseline: object) -> "RelativeResult":
         """Each row's speedup over the row that has these values and is otherwise the same.
@@ -47,11 +49,17 @@ class SweepResult:
         return relative_to(read_record(SweepFolder(self.path)), baseline)
 
     def _repr_html_(self) -> str:
+        from orchestrator.report.atlas import LEADING_PLOTS, main_table
         from orchestrator.report.notebook import sweep_html
+        from orchestrator.store.atlas_file import plot_file, read_atlases
         from orchestrator.store.results import read_record
 
-        plots = [file.read_text(encoding="utf-8") for file in sorted(self.path.glob("plots/*.svg"), reverse=True)]
-        return sweep_html(read_record(SweepFolder(self.path)), self.findings, plots, str(self.report))
+        files, table = sorted(self.path.glob("plots/*.svg"), reverse=True), None
+        if self.atlas:
+            table = main_table(read_atlases(self.path / ATLAS_FILE)[0])
+            files = [file for name in LEADING_PLOTS if (file := self.path / plot_file(0, name)).exists()]
+        plots = [file.read_text(encoding="utf-8") for file in files]
+        return sweep_html(read_record(SweepFolder(self.path)), self.findings, plots, str(self.report), table)
 
 
 def run(*overrides: str, config_dir: str | PathLike[str] | None = None, quiet: bool = False) -> SweepResult:
@@ -131,4 +139,5 @@ def _result(running: Session, overrides: Sequence[str], config_dir: Path | None,
     ]
     link = upload.link if upload else None
     passed = json.loads(file.read_bytes())["passed"] if (file := folder.path / VERDICT_FILE).exists() else None
-    return SweepResult(folder.path, folder.report, link, record.remaining or 0, findings, record.results, passed)
+    atlas = json.loads(file.read_bytes()) if (file := folder.path / ATLAS_FILE).exists() else None
+    return SweepResult(folder.path, folder.report, link, record.remaining or 0, findings, record.results, passed, atlas)

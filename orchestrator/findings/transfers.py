@@ -8,6 +8,7 @@ from orchestrator.analysis.subject import Subject
 from orchestrator.analysis.wording import percent, point_label, rate
 from orchestrator.model.finding import Finding
 from orchestrator.model.hardware import site_label
+from orchestrator.model.plurals import counted
 from orchestrator.model.rows import Row, part_rates
 from orchestrator.model.sizes import format_size
 
@@ -17,7 +18,10 @@ _MOST_SETTINGS = 12
 def transfer_findings(subject: Subject, rows: Sequence[Row]) -> list[Finding]:
     axes = (*setting_axes(subject.record), "link")
     settings = list(grouped(rows, lambda row: setting_of(row, axes)).values())
-    return [_finding(subject, alike) for alike in settings[:_MOST_SETTINGS]]
+    findings = [_finding(subject, alike) for alike in settings[:_MOST_SETTINGS]]
+    if (more := len(settings) - _MOST_SETTINGS) > 0:
+        findings.append(Finding("transfer-rate", "note", f"The report's curves have {counted(more, 'more setting')}."))
+    return findings
 
 
 def _finding(subject: Subject, rows: Sequence[Row]) -> Finding:

@@ -18,7 +18,7 @@ from orchestrator.report.tables import TextTable
 _HEADER = ("Size", "Line", "Fetch", "Latency", "Miss", "Read", "Write")
 _MARKS = {"?": "? is unknown", "!": "! is not confirmed by the counters"}
 _MOST_OPEN_ROWS = 16
-_LEADING_PLOTS = ("l2_size", "l2_map")
+LEADING_PLOTS = ("l2_size", "l2_map")
 
 
 def main_table(atlas: Atlas) -> TextTable:
@@ -121,9 +121,7 @@ def view_of(atlas: Atlas, number: int, plots: Mapping[str, str]) -> AtlasView:
             if each.plot and (key := ids[name])
         }
         parts.append(PartView(PARTS[part], lines, tables, drawn))
-    return AtlasView(
-        atlas.name, main_table(atlas), parts, [addresses[name] for name in _LEADING_PLOTS if name in plots]
-    )
+    return AtlasView(atlas.name, main_table(atlas), parts, [addresses[name] for name in LEADING_PLOTS if name in plots])
 
 
 def first_table(views: Sequence[AtlasView]) -> TextTable:

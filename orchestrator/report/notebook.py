@@ -15,8 +15,10 @@ from orchestrator.report.troubles import tally, troubles_of
 _MOST_FINDINGS, _MOST_FAILURES = 8, 3
 
 
-def sweep_html(record: Record, findings: Sequence[Finding], plots: Sequence[str], report: str) -> str:
-    table = short_table(lines_of(record), levels_to_show(record))
+def sweep_html(
+    record: Record, findings: Sequence[Finding], plots: Sequence[str], report: str, table: TextTable | None = None
+) -> str:
+    table = table or short_table(lines_of(record), levels_to_show(record))
     return cell_html(record, findings, table, plots, f"{tally(record.results)} Report: {report}")
 
 

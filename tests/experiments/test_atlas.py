@@ -8,6 +8,7 @@ from dataclasses import replace
 import pytest
 from harness import ROOT, cachesweep, results_of, runs_of, sweeps_in
 
+from orchestrator.app import api
 from orchestrator.app.report import write_report
 from orchestrator.experiments import atlas
 from orchestrator.model.atlas import COMMON_FIGURES, PARTS
@@ -94,6 +95,14 @@ def test_the_report_shows_the_table_and_each_figures_evidence(played, page):
     page.click("#atlas summary:has-text('SM map')")
     assert "SMs miss on the lines that SM 0 loaded" in page.inner_text("#atlas")
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+
+
+def test_python_gets_the_atlas_and_a_notebook_its_table(tmp_path):
+    result = api.run(*SIMULATED[1:], "tracking=none", f"output_dir={tmp_path}", quiet=True)
+    assert result.atlas["Simulated GPU"]["l2"]["partitions"] == 2
+    cell = result._repr_html_()
+    assert "Constant L1.5" in cell
+    assert cell.count("<img") == 2
 
 
 def test_a_stored_atlas_keeps_every_figure(tmp_path):
