@@ -48,19 +48,20 @@ __device__ inline Element load(u64 address, cudaTextureObject_t) {
 // One thread's part.
 struct Stream {
   u64 start;
-  u32 groups, first_group, offset, step;
+  u32 groups, first_group, first_word, step;
   // Its warp's room in shared memory, for staged paths.
   u32 landing = address_in_shared(shared) + threadIdx.x / WARP * GROUP, lane_offset = threadIdx.x % WARP * WIDTH;
   Arrivals arrivals = {address_in_shared(shared) + blockDim.x / WARP * GROUP + threadIdx.x / WARP * 8};
 
-  // Warps take turns at all the groups, in an order that spreads those of a last, partial turn over the blocks.
+  // Each block has one stretch of the groups, which spreads evenly over L1's sets, and its warps take turns at them.
   __device__ Stream(const void* buffer, u32 all_groups, u32 blocks) {
     const u32 warps = blockDim.x / WARP, warp = threadIdx.x / WARP;
-    const u32 turn = is_on_chip ? 1 : blocks * warps, place = is_on_chip ? 0 : warp * blocks + blockIdx.x;
-    groups = (all_groups + turn - 1 - place) / turn;
+    const u32 first = u64(all_groups) * blockIdx.x / blocks + warp, end = u64(all_groups) * (blockIdx.x + 1) / blocks;
+    groups = is_on_chip ? all_groups : (end - first + warps - 1) / warps;
     first_group = is_on_chip ? warp * groups / warps : 0;
-    offset = lane_offset + place * GROUP;
-    step = turn * GROUP;
+    step = is_on_chip ? GROUP : warps * GROUP;
+    const u64 offset = lane_offset + (is_on_chip ? 0 : u64(first) * GROUP);
+    first_word = offset / 4;
     start = start_of(buffer, ~blockIdx.x & 1) + offset;
   }
 
@@ -69,7 +70,7 @@ struct Stream {
     const u64 address = start + u64(group) * step;
 #pragma unroll
     for (u32 row = 0; row < ACCESSES; ++row)
-      store((is_staged ? landing + lane_offset : address) + row * ROW, offset / 4 + group * (step / 4) + row * ROW / 4);
+      store((is_staged ? landing + lane_offset : address) + row * ROW, first_word + group * (step / 4) + row * ROW / 4);
     if constexpr (path == via_tma) {
       asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
       __syncwarp();
@@ -113,7 +114,7 @@ struct Stream {
       if (++group == groups) group = 0;
     }
     constexpr u32 inside_group = WORDS * (ROW / 4) * (ACCESSES * (ACCESSES - 1) / 2) + ACCESSES * (WORDS * (WORDS - 1) / 2);
-    const u32 first_words = groups * (offset / 4) + u32(u64(groups) * (groups - 1) / 2) * (step / 4);
+    const u32 first_words = groups * first_word + u32(u64(groups) * (groups - 1) / 2) * (step / 4);
     return WRITES || sum == loops * (ACCESSES * WORDS * first_words + groups * inside_group);
   }
 };

@@ -37,7 +37,7 @@ requires:
   - {that: "writes or path not in ('wb', 'wt')", reason: this path only writes}
   - {that: threads % 32 == 0, reason: threads must be whole warps}
   - {that: footprint >= (group if on_chip else in_flight), reason: the footprint is less than the bytes in flight}
-  - {that: in_flight < 2 ** 32 and groups < 2 ** 31, reason: the footprint or the bytes in flight are too many}
+  - {that: groups < 2 ** 31, reason: the footprint is too large}
   # Stores do not wait, and an SM merges those that come round again too soon.
   - {that: not writes or on_chip or loops == 1 or footprint >= 2 ** 15 * grid, reason: stores that loop need 32 KiB a block}
   - {that: path != 'constant' or footprint <= 65536, reason: a module has only 64 KiB of constant memory}

@@ -13,7 +13,6 @@ from orchestrator.experiments.atlas.evidence import (
     cycles_of,
     least,
     ratio,
-    typical_noise,
 )
 from orchestrator.experiments.atlas.readings import Readings, UnknownError
 from orchestrator.model.atlas import PARTS, Counted, Figure, Plot
@@ -65,7 +64,7 @@ class Tlb:
             return [rows]
         at = min(range(_LEAST_ROWS, len(rows) - _LEAST_ROWS + 1), key=squares)
         low, high = median(cycles[:at]), median(cycles[at:])
-        deviation = max(math.sqrt(squares(at) / (len(rows) - 2)), low * typical_noise(rows) / 2)
+        deviation = math.sqrt(squares(at) / (len(rows) - 2))
         error = deviation * math.sqrt(1 / at + 1 / (len(rows) - at))
         if high - low < max(self.least_step * low, _LEAST_STEP_OVER_ERROR * error):
             return [rows]
