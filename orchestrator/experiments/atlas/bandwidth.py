@@ -20,7 +20,7 @@ WIDTHS = (4, 8, 16)
 _WARP_BYTES, _MOST_WARPS, _MANY_ACCESSES = 512, 32, 4
 _FULL = 0.9  # Of its bandwidth, a level counts as filled.
 _LOADS = (1 / 8, 1 / 4, 1 / 2, 1, 2, 4)
-_TOLERANCE = 0.05
+_TOLERANCE, _MOST_LEAK = 0.05, 0.01  # The second is what the next level may serve.
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ class Level:
         if not found:
             return None
         words = "; ".join(f"{each.counter} shows {percent(100 * share)} of the bytes" for each, share in found)
-        is_near = all(abs(share - each.share) < _TOLERANCE for each, share in found)
+        is_near = all(abs(share - each.share) < (_TOLERANCE if each.share else _MOST_LEAK) for each, share in found)
         return Counted(is_near and not any(row["failed_checks"] for row in rows), f"{words}.")
 
     def rate(self, direction: str, path: str | None = None) -> Figure:

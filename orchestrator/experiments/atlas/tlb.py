@@ -8,12 +8,7 @@ from statistics import median, pvariance, quantiles
 
 from orchestrator.analysis.wording import percent
 from orchestrator.experiments.atlas.edges import Edge, find_edge
-from orchestrator.experiments.atlas.evidence import (
-    CYCLES,
-    cycles_of,
-    least,
-    ratio,
-)
+from orchestrator.experiments.atlas.evidence import CYCLES, cycles_of, least, ratio, typical_noise
 from orchestrator.experiments.atlas.readings import Readings, UnknownError
 from orchestrator.model.atlas import PARTS, Counted, Figure, Plot
 from orchestrator.model.counters import L2_MISSES, L2_READS
@@ -22,7 +17,7 @@ from orchestrator.model.rows import Row
 from orchestrator.model.sizes import format_size
 
 _TLB_LINKS, _LINE, _PAGE = 1024, 128, 2**21
-_LEAST_ROWS, _LEAST_STEP_OVER_ERROR = 3, 5
+_LEAST_ROWS, _ENOUGH_ROWS, _LEAST_STEP_OVER_ERROR = 3, 20, 5
 
 
 def _spacing(span: float) -> int:
@@ -65,6 +60,8 @@ class Tlb:
         at = min(range(_LEAST_ROWS, len(rows) - _LEAST_ROWS + 1), key=squares)
         low, high = median(cycles[:at]), median(cycles[at:])
         deviation = math.sqrt(squares(at) / (len(rows) - 2))
+        if len(rows) < _ENOUGH_ROWS:  # A few can agree by chance.
+            deviation = max(deviation, low * typical_noise(rows) / 2)
         error = deviation * math.sqrt(1 / at + 1 / (len(rows) - at))
         if high - low < max(self.least_step * low, _LEAST_STEP_OVER_ERROR * error):
             return [rows]
