@@ -11,7 +11,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "baseline",
         metavar="A",
-        help="the baseline: a sweep's folder, or its id under ./sweeps. For atlases, also an atlas.json, h100 or h200",
+        help="the baseline: a sweep's folder, or its id under ./sweeps. For atlases, also an atlas.json, or h100",
     )
     parser.add_argument("candidate", metavar="B", help="the sweep to judge against it")
     parser.add_argument(

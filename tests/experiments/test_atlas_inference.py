@@ -163,6 +163,15 @@ def test_an_edge_is_searched_for_and_one_outlier_does_not_move_it():
     assert len(asked) <= 25
 
 
+def test_a_search_for_a_rate_goes_past_a_point_that_was_disturbed():
+    def measure(amounts):
+        return [min(50, each / 1400) for each in amounts]
+
+    seen = {14_000: 10, 56_000: 40, 112_000: 39, 224_000: 50}
+    edge = find_edge(measure, seen, 45, 0.15, round, is_rate=True)
+    assert edge.inside <= 63_000 < edge.past < 70_000
+
+
 @pytest.mark.parametrize(("fetch", "reason"), [(8, "takes as long"), (96, "no power of two"), (4096, "still rises")])
 def test_a_fetch_that_the_spacings_cannot_show_is_unknown(fetch, reason):
     with pytest.raises(UnknownError, match=reason):

@@ -19,6 +19,7 @@ from orchestrator.model.sizes import format_size
 WIDTHS = (4, 8, 16)
 _WARP_BYTES, _MOST_WARPS, _MANY_ACCESSES = 512, 32, 4
 _FULL = 0.9  # Of its bandwidth, a level counts as filled.
+_RATE_MARGIN = 0.04
 _LOADS = (1 / 8, 1 / 4, 1 / 2, 1, 2, 4)
 _TOLERANCE, _MOST_LEAK = 0.05, 0.01  # The second is what the next level may serve.
 
@@ -177,7 +178,9 @@ class Level:
         title = f"{PARTS[self.part]}: reads by bytes in flight"
         plot = Plot(f"{self.part}_in_flight", title, "in flight, bytes", {"GB/s": edge.points()}, {"filled": edge.past})
         counted = self._counted(self._with_in_flight([edge.past]), "read")
-        return Figure(edge.past, method, edge.inside, edge.past, counted=counted, plot=plot)
+        # The curve is flat up there, so a rate that is a little off moves the edge far.
+        low, high = edge.range_within(_RATE_MARGIN * edge.threshold)
+        return Figure(edge.past, method, low, high, counted=counted, plot=plot)
 
     def _loaded_rows(self, latency_ns: Figure) -> list[Row]:
         filled, others = self._filled(latency_ns)[0].past, self.readings.gpu.sms - 1

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from statistics import median, pvariance, quantiles
+from statistics import median, pvariance, quantiles, stdev
 
 from orchestrator.analysis.wording import percent
 from orchestrator.experiments.atlas.edges import Edge, find_edge
@@ -73,8 +73,7 @@ class Tlb:
             raise UnknownError(f"Up to {largest}, latency has no {'further ' * bool(level)}step beyond its scatter.")
         return self._plateaus[level], self._plateaus[level + 1]
 
-    def _edge(self, level: int) -> tuple[Edge, float]:
-        """With the latency that marks it."""
+    def _edge(self, level: int) -> Edge:
         before, after = self._step(level)
         hit, miss = (median(cycles_of(rows)) for rows in (before, after))
         seen = {row["footprint"]: row["latency_cycles"] for row in (*before, *after)}
@@ -82,11 +81,10 @@ class Tlb:
         def measure(spans: Sequence[int]) -> list[float]:
             return cycles_of(self.readings.rows(self._probes(spans)))
 
-        threshold = hit + 0.4 * (miss - hit)
-        return find_edge(measure, seen, threshold, self.resolution, _on_grain), threshold
+        return find_edge(measure, seen, hit + 0.4 * (miss - hit), self.resolution, _on_grain)
 
     def _plot(self, level: int) -> Plot:
-        edge, title = self._edge(level)[0], f"{PARTS[self.part]}: a few lines spread out"
+        edge, title = self._edge(level), f"{PARTS[self.part]}: a few lines spread out"
         return Plot(
             f"{self.part}_tlb{level + 1}",
             title,
@@ -107,15 +105,10 @@ class Tlb:
         return Counted(None if abs(after - before) < 0.05 else False, words)
 
     def reach(self, level: int) -> Figure:
-        edge, threshold = self._edge(level)
-        # The step is small, so scatter can put spans on its wrong side. The range takes those in.
-        is_past = [cycles > threshold for _, cycles in edge.points()]
-        spans, last_inside = sorted(edge.seen), len(is_past) - 1 - is_past[::-1].index(False)
-        low, high = spans[max(0, is_past.index(True) - 1)], spans[min(last_inside + 1, len(spans) - 1)]
+        edge = self._edge(level)
+        low, high = edge.range_within(max(stdev(cycles_of(rows)) for rows in self._step(level)))
         method = "The largest span over which a few lines are spread before latency steps up."
-        return Figure(
-            edge.inside, method, min(low, edge.inside), high, counted=self._counted(level), plot=self._plot(level)
-        )
+        return Figure(edge.inside, method, low, high, counted=self._counted(level), plot=self._plot(level))
 
     def miss_cycles(self, level: int) -> Figure:
         before, after = (cycles_of(rows) for rows in self._step(level))
