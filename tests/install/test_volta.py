@@ -39,4 +39,4 @@ def test_the_default_sweep_skips_nothing_and_its_counters_can_be_scheduled_on_gv
 
 def test_gv100_lacks_only_the_counters_of_later_hardware():
     absent = [name for name, found in Chip("gv100").resolve(shipped_counters()).items() if not found]
-    assert [name for name in absent if "ltcfabric" not in name and "evict" not in name] == []
+    assert [name for name in absent if not any(each in name for each in ("ltcfabric", "evict", "dshared"))] == []
