@@ -10,7 +10,7 @@ from orchestrator.analysis.wording import percent
 from orchestrator.experiments.atlas.edges import Edge, find_edge, multiple_of
 from orchestrator.experiments.atlas.evidence import CYCLES, HOPS, curve, cycles_of, difference, least, plateau, ratio
 from orchestrator.experiments.atlas.knees import knees_of
-from orchestrator.experiments.atlas.readings import Readings, UnknownError
+from orchestrator.experiments.atlas.readings import Readings, UnknownError, in_same_rounds
 from orchestrator.model.atlas import PARTS, Counted, Figure, Plot
 from orchestrator.model.base import Scalar
 from orchestrator.model.counters import SECTOR_BYTES, lookup
@@ -20,7 +20,7 @@ from orchestrator.model.sizes import format_size
 
 _SPACINGS = tuple(2**power for power in range(3, 11))
 _LEAST_STEP = 1.25  # Of latency, for a chain to count as too large for the cache.
-ONSET = 0.03  # The share of misses that marks an edge.
+_ONSET = 0.03  # The share of misses that marks an edge.
 _RESOLUTION = 0.01
 _MOST_SCATTER = 0.05  # Of the latencies on one plateau.
 # A chain this much larger than the cache misses often, and fits once it skips every third line.
@@ -121,7 +121,7 @@ class Cache:
             reach = format_size(largest := max(seen))
             limit = ", which is all the constant memory that a kernel can have" * (largest == self.most_footprint)
             raise NeverFullError(f"Latency is flat up to {reach}{limit}.", largest)
-        return self.edge_from(seen, self.hit_cycles + ONSET * (top - self.hit_cycles))
+        return self.edge_from(seen, self.hit_cycles + _ONSET * (top - self.hit_cycles))
 
     @property
     def held_bytes(self) -> int:
@@ -146,11 +146,10 @@ class Cache:
         filling = 0 if self.outlives_launch else row["footprint"] / max(self.fetch_bytes, row["spacing"])
         return float(max(0, misses / a_miss - filling) / loads)
 
-    def around(self, edge: Edge) -> list[list[Row]]:
+    def around(self, edge: Edge) -> Sequence[list[Row]]:
         """Rows a little inside it, and a little past it."""
         sides = [[min(edge.inside * share, self.most_footprint) for share in side] for side in _AROUND_EDGE]
-        self.rows_at([each for side in sides for each in side])
-        return [self.rows_at(side) for side in sides]
+        return in_same_rounds(self.rows_at, sides)
 
     def size(self) -> Figure:
         try:
@@ -223,11 +222,12 @@ class Cache:
         extra = {spacing: row["latency_cycles"] - self.hit_cycles for spacing, row in self._overfull.items()}
         for line in list(extra)[::2]:
             peak = max(cycles for spacing, cycles in extra.items() if spacing <= line)
-            if peak < _LEAST_PEAK * self.hit_cycles or _FITS * peak <= extra[line * 3 // 2] <= _STILL_MISSES * peak:
+            sparse = extra[line * 3 // 2]
+            if peak < _LEAST_PEAK * self.hit_cycles:
                 break
-            if extra[line * 3 // 2] < _FITS * peak:
-                if extra[line] > _STILL_MISSES * peak:
-                    return line
+            if sparse < _FITS * peak and extra[line] > _STILL_MISSES * peak:
+                return line
+            if sparse <= _STILL_MISSES * peak:
                 break
         raise UnknownError("No spacing clearly makes a chain fit that is otherwise too large.")
 

@@ -75,9 +75,6 @@ class Readings:
             raise _not_ok(rows[0])
         return sound
 
-    def row(self, probe: Probe) -> Row:
-        return self.rows([probe])[0]
-
 
 def in_same_rounds(search: Callable[[Item], Result], items: Iterable[Item]) -> Sequence[Result]:
     """Each search asks for its next points in the same round."""

@@ -6,8 +6,8 @@ from functools import cached_property
 from itertools import pairwise
 
 from orchestrator.analysis.wording import listed, percent
-from orchestrator.experiments.atlas.caches import ONSET, Cache
-from orchestrator.experiments.atlas.edges import Edge, find_edge
+from orchestrator.experiments.atlas.caches import Cache
+from orchestrator.experiments.atlas.edges import Edge, find_edge, multiple_of
 from orchestrator.experiments.atlas.evidence import HOPS, cycles_of, least
 from orchestrator.experiments.atlas.readings import UnknownError, in_same_rounds
 from orchestrator.model.atlas import PARTS, Counted, Figure, Plot
@@ -96,24 +96,20 @@ class Stores:
         l1 = self._l1
         return self._readings.rows(l1.chain(each, l1.spacing, shared_kib=shared_kib) for each in footprints)
 
-    def _threshold(self, multiple: int = 1) -> float:
-        l1 = self._l1
-        return l1.hit_cycles + multiple * ONSET * (cycles_of(l1.ladder)[-1] - l1.hit_cycles)
-
     def _size_beside(self, shared_kib: int) -> Edge:
         def measure(footprints: Sequence[int]) -> list[float]:
             return cycles_of(self._rows(footprints, shared_kib))
 
-        whole = self._l1.edge.inside // 1024 * 1024
+        whole, threshold = self._l1.edge.inside // 1024 * 1024, self._l1.edge.threshold
         # A first guess that the two add up. The ends make sure that the edge is inside, whatever they do.
         guesses = (whole - 1024 * (shared_kib + more) for more in (-12, 4, 20))
         first = sorted(
             {_SMALLEST_L1, *(each for each in guesses if _SMALLEST_L1 < each < whole), whole * 9 // 8 // 1024 * 1024}
         )
         seen = dict(zip(first, measure(first), strict=True))
-        if not seen[first[0]] <= self._threshold() < seen[first[-1]]:
+        if not seen[first[0]] <= threshold < seen[first[-1]]:
             raise UnknownError(f"L1 shows no edge beside {shared_kib} KiB of shared memory.")
-        return find_edge(measure, seen, self._threshold(), _SAME_SIZE / 4, lambda size: round(size / 1024) * 1024)
+        return find_edge(measure, seen, threshold, _SAME_SIZE / 4, multiple_of(1024))
 
     def _most_shared(self, step: tuple[tuple[int, Edge], tuple[int, Edge]]) -> int:
         """The most KiB that a block can take and still have the first of two L1 sizes."""
@@ -125,7 +121,8 @@ class Stores:
             return cycles_of(rows)
 
         # This footprint is at the very edge of the larger size, so a few misses do not count.
-        return find_edge(measure, {low: 0, high: math.inf}, self._threshold(2), 0, round).inside
+        threshold = 2 * edge.threshold - self._l1.hit_cycles
+        return find_edge(measure, {low: 0, high: math.inf}, threshold, 0, round).inside
 
     @cached_property
     def _carve_outs(self) -> list[tuple[int, Edge]]:

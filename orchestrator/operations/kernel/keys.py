@@ -53,9 +53,8 @@ class Buffer(Fill):
 
     size: Expression
     aperture: str = "aperture"  # An aperture, or the name of the axis that gives one.
-    copied_to: str | None = (
-        None  # A variable that gets its contents after set-up, since no kernel can write a constant.
-    )
+    # A variable that gets its contents after set-up, since no kernel can write a constant.
+    copied_to: str | None = None
 
     def aperture_in(self, axes: Scope) -> str:
         return self.aperture if self.aperture in get_args(Aperture) else str(axes[self.aperture])
