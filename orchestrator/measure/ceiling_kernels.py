@@ -38,7 +38,6 @@ def kernels_for(part: str, gpu: Gpu) -> list[tuple[str, KernelWorkload]]:
             for kind in ("READ", "WRITE")
         ),
         *_transfers("l2", part, l2_bytes, _L2_LOOPS, [(gpu.sms, 1024), (2 * gpu.sms, 512)]),
-        ("l2_copy_gbps", _stream("COPY", part, gpu.l2_bytes // 2, _L2_LOOPS, gpu.sms, 1024)),
         *(("l2_write_gbps", _shared_lines(max(gpu.l2_bytes // share, 2**16), share, gpu)) for share in (8, 32)),
         *(
             ("l1_read_gbps", _stream("READ_L1", part, gpu.sms * kib * 1024, _L1_LOOPS, gpu.sms, 1024))

@@ -174,5 +174,4 @@ def test_the_kernels_compile_and_only_a_true_tensor_ceiling_is_measured(gpu, cap
             evaluator = job.points[0].evaluator(workload, other)
             inspect(workload, evaluator)
             if name.startswith("l2"):
-                # The best of several counts, and copies are fastest at over half of L2.
-                assert workload.demand(evaluator)["device"] < other.l2_bytes * (2 / 3 if "copy" in name else 1 / 2)
+                assert workload.demand(evaluator)["device"] < other.l2_bytes / 2
