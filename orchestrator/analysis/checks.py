@@ -1,7 +1,7 @@
 """Checks one row: against what its workload declares, against each bus and link, and against itself."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from orchestrator.analysis.passes import adds_up, variation
@@ -51,7 +51,21 @@ def failed_checks(outcome: Outcome, site: Site, kernel: KernelResult | None = No
 
 
 def is_worth_recounting(timing: Timing | None, counters: Counters, site: Site) -> bool:
-    return not adds_up(counters) or any(_against_links(_counted_crossings(counters), timing, site))
+    """Whether a warm point's counters disagree with each other, or with its time."""
+    return not adds_up(counters) or any(
+        rate > limit for _, rate, limit in _rates(_counted_crossings(counters), timing, site)
+    )
+
+
+def hit_more_when_timed(timing: Timing | None, counters: Counters, site: Site) -> bool:
+    """Whether the counted traffic is more than a link can carry in the time, by no more than that time scatters.
+
+    The timed launches then differ among themselves, and found more in the caches than the counted ones did.
+    """
+    return timing is not None and any(
+        limit < rate <= limit * (1 + _allowed_excess(timing))
+        for _, rate, limit in _rates(_counted_crossings(counters), timing, site)
+    )
 
 
 def link_limit_gbps(aperture: str | None, site: Site) -> float | None:
@@ -75,7 +89,7 @@ def _of_counters(run: Outcome | KernelResult, collections: Sequence[Counters], s
         ),
         key=lambda crossings: sum(each.size for each in crossings),
     )
-    yield from _against_links(iter(least), run.timing, site)
+    yield from _against_links(least, run.timing, site)
     for finding in apply_rules(as_one_l2(run.counters)):
         if finding.level == "problem" and not _is_within_variation(finding, collections):
             yield f"{finding.rule}: {finding.summary}"
@@ -139,12 +153,23 @@ def _counted_crossings(counters: Counters) -> Iterator[_Crossing]:
             yield _Crossing(aperture, SECTOR_BYTES * one_way, "the counters")
 
 
-def _against_links(crossings: Iterator[_Crossing], timing: Timing | None, site: Site) -> Iterator[str]:
-    for aperture, size, by in crossings:
-        if timing and (limit := link_limit_gbps(aperture, site)):
-            rate = size / timing.time_ns
-            if rate > limit * (1 + _LIMIT_TOLERANCE + _NOISE_MULTIPLE * (timing.noise_pct or 0) / 100):
-                yield (
-                    f"link-limit: by {by}, {rate:,.1f} GB/s crossed {_LINKS[aperture]}, whose limit is "
-                    f"{limit:,.1f} GB/s ({rate / limit - 1:+.1%})."
-                )
+def _rates(
+    crossings: Iterable[_Crossing], timing: Timing | None, site: Site
+) -> Iterator[tuple[_Crossing, float, float]]:
+    """Each crossing of a link whose limit is known, with its rate and that limit."""
+    for crossing in crossings:
+        if timing and (limit := link_limit_gbps(crossing.aperture, site)):
+            yield crossing, crossing.size / timing.time_ns, limit
+
+
+def _allowed_excess(timing: Timing) -> float:
+    return _LIMIT_TOLERANCE + _NOISE_MULTIPLE * (timing.noise_pct or 0) / 100
+
+
+def _against_links(crossings: Iterable[_Crossing], timing: Timing | None, site: Site) -> Iterator[str]:
+    for (aperture, _, by), rate, limit in _rates(crossings, timing, site):
+        if timing and rate > limit * (1 + _allowed_excess(timing)):
+            yield (
+                f"link-limit: by {by}, {rate:,.1f} GB/s crossed {_LINKS[aperture]}, whose limit is "
+                f"{limit:,.1f} GB/s ({rate / limit - 1:+.1%})."
+            )

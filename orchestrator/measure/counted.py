@@ -59,7 +59,7 @@ def add_counters(counting: Counting, job: Job, measured: Measured, heartbeat: He
     for point, (timed, outcome) in measured.items():
         update: dict[str, object] = {"profiler": counts.profiler, "passes": counts.passes}
         if own := counts.points.get(point):
-            outcome = with_counts(outcome, own, job.optional_counters)
+            outcome = with_counts(outcome, own, job)
             update["artifact"] = names.get(own.report or b"")
             if is_apart and job.runs_python:
                 outcome = _held_to_its_kernels(outcome, timed, len(own.by_kernel[0]))

@@ -1,7 +1,8 @@
 """Builds a point's outcome from its times, and then adds its counters."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
+from orchestrator.analysis.checks import hit_more_when_timed
 from orchestrator.analysis.passes import passes_differ
 from orchestrator.gpu.symbols import kernel_name
 from orchestrator.measure.chips import is_device_level
@@ -9,6 +10,7 @@ from orchestrator.measure.counting import PointCounts
 from orchestrator.measure.ranges import medians
 from orchestrator.measure.timer import Timed
 from orchestrator.model.outcome import KernelResult, Outcome, is_transfer
+from orchestrator.model.work import Job
 
 
 def warned(outcome: Outcome, *warnings: str) -> Outcome:
@@ -35,13 +37,14 @@ def timed_outcome(timed: Timed, how: Mapping[str, object], warnings: tuple[str, 
     )
 
 
-def with_counts(outcome: Outcome, counts: PointCounts, optional: Sequence[str]) -> Outcome:
+def with_counts(outcome: Outcome, counts: PointCounts, job: Job) -> Outcome:
     collections = counts.collections()
     counters = medians(collections) if len(collections) > 1 else collections[0]
     update: dict[str, object] = {"counters": counters}
     if len(collections) > 1:
         update["collections"] = tuple(collections)
-        if outcome.cache_state == "settled" and passes_differ(collections):
+        is_on_edge = passes_differ(collections) or hit_more_when_timed(outcome.timing, counters, job.site)
+        if outcome.cache_state == "settled" and is_on_edge:
             update["cache_state"] = "edge"
     if outcome.kernels:
         # No profiler makes a range of a copy or a memset.
@@ -52,6 +55,6 @@ def with_counts(outcome: Outcome, counts: PointCounts, optional: Sequence[str]) 
         )
     unread = [name for name in counters if all(kernel.get(name) is None for kernel in counts.by_kernel[0])]
     # Only collecting shows whether a GPU has the link that its chip can have.
-    unread = [name for name in unread if not (name in optional and is_device_level(name))]
+    unread = [name for name in unread if not (name in job.optional_counters and is_device_level(name))]
     warnings = [f"The profiler gave no value for {', '.join(unread)}."] if unread else []
     return warned(outcome.model_copy(update=update), *warnings)

@@ -30,8 +30,8 @@ def gpu_of(cwd):
 def test_no_row_of_a_shipped_experiment_outruns_its_bus_or_its_counters(tmp_path, experiment):
     rows, gpu = measure(tmp_path, f"experiment={experiment}").query("status != 'skipped'"), gpu_of(tmp_path)
     assert set(rows.status) == {"ok"}
-    # On an edge, the timed and the counted launches hit differently. The product's check, below, allows for that.
-    alike = rows.query("cache_state != 'edge'")
+    # On an edge or while drifting, the timed and the counted launches hit differently. The checks allow for that.
+    alike = rows.query("cache_state not in ('edge', 'unsettled')")
     assert ((alike[DRAM_READ_BYTES] + alike[DRAM_WRITE_BYTES]) / alike.time_ns).max() <= gpu.dram_peak_gbps
     to_host = 32 * rows["lts__t_sectors_srcunit_tex_aperture_sysmem.sum"] / rows.time_ns
     assert to_host.max() <= (gpu.pcie_peak_gbps or float("inf"))

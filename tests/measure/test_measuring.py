@@ -168,6 +168,22 @@ def test_passes_that_differ_mark_the_point_and_fail_no_check(gpu):
     assert outcome.counters[L2_HITS] == median(each[L2_HITS] for each in outcome.collections)
 
 
+def test_traffic_above_the_bus_by_no_more_than_the_time_scatters_marks_an_edge(gpu):
+    by_address = {}
+    gpu.extra_ns = lambda address, *_: by_address.setdefault(address, 6000 * (len(by_address) % 2))
+    (plain,), _ = measure("grid.footprint=8MiB")
+    above = 1.1 * job_of("grid.footprint=8MiB").site.gpu.dram_peak_gbps * plain.timing.time_ns
+
+    def above_the_bus(counters):
+        counters[DRAM_READ_BYTES] = above
+        return counters
+
+    gpu.distort = above_the_bus
+    (outcome,), failed = measure("grid.footprint=8MiB")
+    assert outcome.timing.noise_pct > 3
+    assert (plain.cache_state, outcome.cache_state, failed) == ("settled", "edge", set())
+
+
 @pytest.mark.parametrize(
     ("counter", "factor", "rules"),
     [
