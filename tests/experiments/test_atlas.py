@@ -49,6 +49,14 @@ def test_the_recording_gives_the_reference_atlas_and_says_that_it_is_recorded(pl
     assert "Recorded on NVIDIA H100" in said
 
 
+def test_the_h200_differs_from_the_h100_in_l2_and_dram_and_not_in_l1(tmp_path):
+    figures = json.loads(cachesweep("compare", "h100", "h200", "--json", cwd=tmp_path).stdout)["figures"]
+    changed = {(each["part"], each["figure"]) for each in figures if each["change_pct"]}
+    assert changed >= {("l2", "size_bytes"), ("dram", "size_bytes"), ("dram", "read_gbps")}
+    assert not [each for each in changed if each[0] == "l1" or each[1] in ("line_bytes", "fetch_bytes")]
+    assert {own["source"] for own in reference("h200").values()} == {"measured"}
+
+
 def test_the_h100_has_the_sizes_lines_and_fetches_that_mt4g_publishes():
     parts = reference("h100")
     published = {"l1": (238 * KIB, 128, 32), "texture": (238 * KIB, 128, 32), "constant_l1": (2112, 64, 64)}
