@@ -6,6 +6,7 @@ defaults:
   - experiment@_global_: hierarchy
 
 name: null  # The experiment's name, unless given.
+tags: {}  # Your own labels for the sweep, as in tags.commit=4f2a9c.
 questions: []
 
 grid:

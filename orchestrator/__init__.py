@@ -1,3 +1,3 @@
 """The inside of cachesweep. Programs use the `cachesweep` package."""
 
-__version__ = "0.5.0"
+__version__ = "0.6.0"

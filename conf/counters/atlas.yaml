@@ -1,3 +1,4 @@
+# Texture, shared, cluster and constant accesses, with those of L1, L2 and DRAM that the atlas needs.
 l1_loads: l1tex__t_sectors_pipe_lsu_mem_global_op_ld.sum
 l1_load_misses: l1tex__t_sectors_pipe_lsu_mem_global_op_ld_lookup_miss.sum
 tex_loads: l1tex__t_sectors_pipe_tex.sum

@@ -1,3 +1,4 @@
+# L1 loads, L2 sectors by outcome, operation and aperture, and DRAM bytes. The findings need these.
 l1_loads: l1tex__t_sectors_pipe_lsu_mem_global_op_ld.sum
 l1_load_hits: l1tex__t_sectors_pipe_lsu_mem_global_op_ld_lookup_hit.sum
 l1_load_misses: l1tex__t_sectors_pipe_lsu_mem_global_op_ld_lookup_miss.sum

@@ -1,3 +1,4 @@
+# L2 sectors of each eviction policy.
 l2_evict_first: lts__t_sectors_srcunit_tex_evict_first.sum
 l2_evict_normal: lts__t_sectors_srcunit_tex_evict_normal.sum
 l2_evict_last: lts__t_sectors_srcunit_tex_evict_last.sum

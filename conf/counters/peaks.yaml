@@ -1,4 +1,4 @@
-# These depend on the kernel's duration, so each kernel is counted as a range of its own.
+# Duration, rates and "% of peak". With these, each kernel is counted as a range of its own.
 duration_ns: gpu__time_duration.sum
 dram_pct_peak: dram__bytes.sum.pct_of_peak_sustained_elapsed
 dram_bytes_per_s: dram__bytes.sum.per_second

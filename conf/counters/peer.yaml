@@ -1,4 +1,4 @@
-# Peer traffic shows in the aperture counters on some links and in the link's own on others.
+# Peer traffic, which shows in the aperture's counters on some links and in the link's own on others.
 l2_peer: lts__t_sectors_srcunit_tex_aperture_peer.sum
 l2_peer_hits: lts__t_sectors_srcunit_tex_aperture_peer_lookup_hit.sum
 l2_peer_misses: lts__t_sectors_srcunit_tex_aperture_peer_lookup_miss.sum

@@ -1,3 +1,4 @@
+# L2 hits and misses of reads.
 l2_reads: lts__t_sectors_srcunit_tex_op_read.sum
 l2_read_hits: lts__t_sectors_srcunit_tex_op_read_lookup_hit.sum
 l2_read_misses: lts__t_sectors_srcunit_tex_op_read_lookup_miss.sum

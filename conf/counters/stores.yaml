@@ -1,3 +1,4 @@
+# L2 hits and misses of stores.
 l2_writes: lts__t_sectors_srcunit_tex_op_write.sum
 l2_write_hits: lts__t_sectors_srcunit_tex_op_write_lookup_hit.sum
 l2_write_misses: lts__t_sectors_srcunit_tex_op_write_lookup_miss.sum

@@ -1,3 +1,4 @@
+# L2 sectors, hits and misses of host memory.
 l2_sysmem: lts__t_sectors_srcunit_tex_aperture_sysmem.sum
 l2_sysmem_hits: lts__t_sectors_srcunit_tex_aperture_sysmem_lookup_hit.sum
 l2_sysmem_miss: lts__t_sectors_srcunit_tex_aperture_sysmem_lookup_miss.sum

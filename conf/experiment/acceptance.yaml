@@ -1,8 +1,8 @@
-# PASS or FAIL for each node. Each column of the lists is one figure.
+# PASS or FAIL for each node.
 questions: [acceptance]
 profiler: none
 vitals: true
-grid:
+grid:  # Each column of the lists is one figure.
   workload:  [read,   write,  read,    chase,   chase,  chase,  transfer, transfer, transfer, transfer,  transfer,  transfer,    transfer,    transfer,   transfer]
   topology:  [each,   each,   each,    each,    each,   each,   each,     each,     each,     all_pairs, all_pairs, all_to_host, all_to_host, all_to_one, one_to_all]
   aperture:  [device, device, device,  device,  device, sysmem, sysmem,   sysmem,   sysmem,   peer,      peer,      sysmem,      sysmem,      peer,       peer]

@@ -1,6 +1,6 @@
-# A GPU's whole memory system. These points only start it: the search chooses the others from what it has measured.
+# A GPU's whole memory system: every cache and path, TLBs, and latency under load.
 questions: [atlas]
-grid:
+grid:  # These points only start it: the search chooses the others from what it has measured.
   workload:  [latency, stream, sm_latency, banks,  loaded_latency, hot_set]
   aperture:  [device,  device, device,     device, device,         device]
   footprint: [4KiB,    32KiB,  34KiB,      4KiB,   1xL2,           1MiB]

@@ -79,8 +79,8 @@ class Claims:
         """A step between two drivers would pass for one of the GPU's."""
         earlier = {gpu.uuid: node.driver for node in self._earlier for gpu in node.gpus}
         now = {gpu.uuid: node.driver for node in self._cluster.nodes for gpu in node.gpus}
-        has_run = self._history.has_run
-        left = [span for span in plan.spans if not all(has_run(point.id) for point in span.points())] if earlier else []
+        is_due = self._history.is_due
+        left = [span for span in plan.spans if any(is_due(point.id) for point in span.points())] if earlier else []
         changed = {uuid for uuid in self._gpus_in(Plan(left)) if earlier.get(uuid, now[uuid]) != now[uuid]}
         if changed or any(not span.sites for span in left):
             before = {earlier[uuid] for uuid in changed} or set(self._history.shared_drivers.values())

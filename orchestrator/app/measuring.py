@@ -1,5 +1,6 @@
 """Keeps the cluster at work until a sweep's points, and those that refine them, have run."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Protocol
@@ -37,6 +38,8 @@ class Observer(Protocol):
 
 
 class Measuring:
+    """One `run` or `resume` at work: hands out the missing points and writes down their results."""
+
     def __init__(
         self, sweep: Sweep, start: Start, spans: Sequence[Span], claims: Claims, recorder: Recorder, observer: Observer
     ) -> None:
@@ -50,6 +53,13 @@ class Measuring:
         return self._not_run(self._spans) or self._not_run(self._refinements() if self._sweep.refine else [])
 
     def run(self, cluster: Cluster) -> None:
+        """Until nothing is missing, or no GPU is left for what is."""
+        try:
+            self._run(cluster)
+        finally:
+            self._recorder.history.to_retry.clear()  # Those that were not reached stay failed, and are not missing.
+
+    def _run(self, cluster: Cluster) -> None:
         if not (spans := self.missing()):
             return
         scheduler = self._scheduler_for(spans)
@@ -83,13 +93,9 @@ class Measuring:
         self._observer.advanced(len(points))
 
     def _not_run(self, spans: Sequence[Span]) -> list[Span]:
+        is_due = self._recorder.history.is_due
         left = (
-            replace(
-                span,
-                footprints=[
-                    s for s in span.footprints if not self._recorder.history.has_run(point_id(span.curve.id, s))
-                ],
-            )
+            replace(span, footprints=[size for size in span.footprints if is_due(point_id(span.curve.id, size))])
             for span in spans
         )
         return [span for span in left if span.footprints]
@@ -100,11 +106,14 @@ class Measuring:
                 experiment, self._sweep, self._start.sweep, self._claims.nodes, self._recorder, self._unavailable
             )
         spans, present = [], {node.name for node in self._start.nodes}
+        retried: dict[str, set[int]] = defaultdict(set)
+        for curve, footprint in map(self._recorder.history.failures.__getitem__, self._recorder.history.to_retry):
+            retried[curve].update([footprint] if footprint else ())
         pinned: dict[int, tuple[Site, ...]] = {}
         for span in {span.curve.id: span for span in self._spans}.values():
             if not span.sites:
                 continue
-            added = footprints_around_steps(self._recorder.costs[span.curve.id])
+            added = sorted({*footprints_around_steps(self._recorder.costs[span.curve.id]), *retried[span.curve.id]})
             is_excluded = exclusion(exclusions_for(self._sweep.grid, span.curve.axes()), span.sites[0].gpu.l2_bytes)
             available = [
                 size for size in added if not (is_excluded(size) or self._unavailable(Point(span.curve, size)))

@@ -30,6 +30,7 @@ def resume_sweep(
     config_dir: Path | None,
     observer: Observer,
     agrees: Callable[[], bool],
+    retries_failed: bool = False,
 ) -> Ending:
     """`agrees` asks the user, once they have been told what someone else's sweep would do."""
     with folder.exclusively():
@@ -44,7 +45,11 @@ def resume_sweep(
         tracking = _tracking(TrackingSettings.model_validate(stored.tracking | {"uri": uri}), overrides)
         has_old_times = not history.methods.isdisjoint(FORMAT_1_METHODS)
         is_complete = history.remaining == 0 or (has_old_times and overrides)
-        asks_nothing_new = is_complete and not config_dir and all(map(_is_about_tracking, overrides))
+        if retries_failed:
+            history.retry_failed()
+        asks_nothing_new = (
+            is_complete and not (config_dir or history.to_retry) and all(map(_is_about_tracking, overrides))
+        )
         if asks_nothing_new:
             upload = Upload.of(folder)
             needs_upload = tracking.enabled and not (upload and upload.link)

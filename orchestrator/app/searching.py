@@ -25,6 +25,8 @@ def next_spans(
     places = {gpu.uuid: (node, gpu) for node in reversed(nodes) for gpu in node.gpus}
     for node, gpu in places.values():
         rows = recorder.rows_by_gpu[gpu.uuid]
+        if retried := recorder.history.to_retry:  # The search asks again for the rows that it lacks.
+            rows[:] = (row for row in rows if row["point"] not in retried)
         while any(row["status"] != "skipped" for row in rows):
             plan = plan_probes(sweep, node, gpu, experiment.search(stored, gpu, rows), unavailable)
             if not (skips := [each for each in plan.skips if each.point.id not in recorder.history.statuses]):

@@ -16,19 +16,26 @@ from orchestrator.model.errors import CachesweepError, suggest
 # Each is a module beside this one, imported only when chosen so that --help is instant.
 _COMMANDS = {
     "run": "Run a sweep",
+    "new": "Write a working kernel or function workload to edit",
     "plan": "Show what would run where, what is skipped and why",
-    "resume": "Finish an interrupted sweep, and whatever MLflow lacks of it",
-    "doctor": "Check every node, and name the fix for each problem",
-    "ui": "Start MLflow's UI and print the link to the latest sweep",
-    "report": "Write a sweep's report again from its stored results",
+    "resume": "Finish an interrupted sweep, or retry its failed points",
+    "list": "List sweeps, experiments, workloads or counters",
+    "show": "Print a stored sweep's findings",
+    "report": "Write the report again, or one for several sweeps",
+    "export": "Write a sweep's results as CSV, JSON or Parquet",
     "compare": "Compare two sweeps; exit 1 on a regression beyond noise",
+    "ui": "Start MLflow's UI and print the link to the latest sweep",
     "explain": "Explain ncu or nvprof output, or a metric's name",
+    "doctor": "Check every node, and name the fix for each problem",
+    "completion": "Print the script that completes commands, keys and values in your shell",
 }
 _EXAMPLES = """
 examples:
   cachesweep run
   cachesweep run experiment=sysmem_caching
   cachesweep run grid.aperture=[device,sysmem] grid.footprint=[64KiB,8MiB,2xL2]
+  cachesweep new my_kernel
+  cachesweep show latest
   cachesweep explain profile.ncu-rep
 
 exit status: 0 done, 1 some point failed or a regression, 2 bad usage or input"""
@@ -43,7 +50,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 def _overview() -> str:
-    commands = "\n".join(f"  {name:<9}{text}" for name, text in _COMMANDS.items())
+    commands = "\n".join(f"  {name:<12}{text}" for name, text in _COMMANDS.items())
     summary = "Sweeps GPU memory experiments over a cluster and says what the numbers mean."
     return f"usage: cachesweep COMMAND [--help] ...\n\n{summary}\n\ncommands:\n{commands}\n{_EXAMPLES}"
 
@@ -73,6 +80,20 @@ def dispatch(argv: Sequence[str]) -> int:
         return INTERRUPTED
 
 
+def _complete() -> None:
+    """Answers the shell, and ends the process. Only the command on its line is imported."""
+    import argcomplete
+
+    parser = argparse.ArgumentParser("cachesweep")
+    commands = parser.add_subparsers()
+    chosen = os.environ.get("COMP_LINE", "").split()[1:2]
+    for name, text in _COMMANDS.items():
+        command = commands.add_parser(name, help=text)
+        if name in chosen:
+            import_module(f"orchestrator.cli.{name}").add_arguments(command)
+    argcomplete.autocomplete(parser, always_complete_options=False)
+
+
 def stop_on_signals() -> None:
     """Slurm and Kubernetes stop a job with SIGTERM, and a closed terminal with SIGHUP."""
     for number in (signal.SIGTERM, signal.SIGHUP):
@@ -81,6 +102,8 @@ def stop_on_signals() -> None:
 
 
 def main(command: Callable[[], int] | None = None) -> NoReturn:
+    if "_ARGCOMPLETE" in os.environ and not command:
+        _complete()
     gc.set_threshold(100_000)  # Imports make many objects and little garbage.
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

@@ -1,13 +1,14 @@
 import argparse
 import sys
 
-from orchestrator.cli.arguments import add_config_arguments
+from orchestrator.cli.arguments import add_config_arguments, add_sweep_argument
 from orchestrator.cli.run import exit_status, watched
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("sweep", metavar="SWEEP", help="the sweep's folder, or its id under ./sweeps")
+    add_sweep_argument(parser)
     add_config_arguments(parser)
+    parser.add_argument("--retry-failed", action="store_true", help="also run the points that failed again")
     parser.add_argument("--yes", action="store_true", help="run what someone else's sweep names, without asking")
 
 
@@ -18,7 +19,9 @@ def main(args: argparse.Namespace) -> int:
     folder = SweepFolder.find(args.sweep)
     agrees = (lambda: True) if args.yes else _ask
     return exit_status(
-        watched(lambda observer: resume_sweep(folder, args.overrides, args.config_dir, observer, agrees))
+        watched(
+            lambda observer: resume_sweep(folder, args.overrides, args.config_dir, observer, agrees, args.retry_failed)
+        )
     )
 
 

@@ -19,6 +19,7 @@ from orchestrator.config.files import (
 )
 from orchestrator.config.grid import as_list, build_grid
 from orchestrator.config.overrides import GROUPS, Overrides, parse_overrides
+from orchestrator.config.tags import build_tags, named_tags
 from orchestrator.config.workloads import axes_of, load_workload
 from orchestrator.model.base import Frozen
 from orchestrator.model.errors import InputError, unknown_value
@@ -40,6 +41,7 @@ class _Root(Frozen):
     """The keys of conf/config.yaml."""
 
     name: str | int | None
+    tags: Any
     questions: tuple[str, ...]
     grid: dict[str, Any]
     refine: bool
@@ -79,6 +81,7 @@ def compose_sweep(overrides: Sequence[str], config_dir: Path | None = None) -> t
     peer_counters, named_for_peers = _counters("peer_counters", root.peer_counters, files)
     sweep = Sweep(
         name=str(root.name or experiment),
+        tags=build_tags(root.tags),
         questions=() if is_ad_hoc and "questions" not in parsed.values else root.questions,
         grid=build_grid(grid, workloads, replaced, inherited),
         # Footprints that were asked for by name are exactly what runs.
@@ -134,6 +137,9 @@ def _compose(parsed: Overrides, files: ConfigFiles) -> tuple[dict[str, Any], Any
         with reading(key):
             _refuse_key_inside_a_value(config, key)
             OmegaConf.update(config, key, value, merge=True, force_add=True)
+    if parsed.tags:
+        with reading("tags"):
+            config.tags = {**named_tags(config.tags), **parsed.tags}
     refuse_secret_variables(OmegaConf.to_container(config), ["tracking.uri"])
     with reading("config"):
         resolved = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)

@@ -15,7 +15,7 @@ from orchestrator.model.sweep import COMMON_AXES, Grid
 from orchestrator.model.topology import parse_topology
 from orchestrator.model.workload import Parameter, Workload
 
-_WORDS: dict[str, tuple[str, ...]] = {
+AXIS_WORDS: dict[str, tuple[str, ...]] = {
     "aperture": (*get_args(Aperture), "auto"),
     "cache_control": get_args(CacheControl),
     "host_numa": get_args(HostNuma),
@@ -93,8 +93,8 @@ def _value(key: str, axis: str, value: Scalar, workloads: Mapping[str, Workload]
         return parse_topology(value).label
     if axis == "workload":
         return value if value in workloads else _one_of(key, value, list(workloads))
-    if axis in _WORDS:
-        return _one_of(key, value, _WORDS[axis])
+    if axis in AXIS_WORDS:
+        return _one_of(key, value, AXIS_WORDS[axis])
     parameters = [workload.parameters[axis] for workload in workloads.values() if axis in workload.parameters]
     for parameter in parameters[:-1]:
         with contextlib.suppress(InputError, ValueError):

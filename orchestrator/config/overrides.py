@@ -34,11 +34,15 @@ _RESPELT_NUMBER = re.compile(r"(?<=[=,\[]) *(\+\d+|-?\d+(?:_\d+)+) *(?=[,\]]|$)"
 
 @dataclass
 class Overrides:
+    """What a command line sets: the file chosen in each group, and values by dotted key."""
+
     choices: dict[str, str] = field(default_factory=dict)
     values: dict[str, Any] = field(default_factory=dict)
+    tags: dict[str, Any] = field(default_factory=dict)  # Apart, since a tag's name may have dots.
 
 
 def parse_overrides(texts: Sequence[str]) -> Overrides:
+    """A later override of a key wins over an earlier one."""
     parsed = Overrides()
     for text in texts:
         key, value = _parse(text)
@@ -48,6 +52,8 @@ def parse_overrides(texts: Sequence[str]) -> Overrides:
             if not isinstance(value, str):
                 raise InputError(f"{key}: choose one by name, as in {key}=NAME. Only grid keys and profiler sweep.")
             parsed.choices[key] = value.lower() if key != "experiment" else value
+        elif key.startswith("tags."):
+            parsed.tags[key.removeprefix("tags.")] = value
         elif key == "grid" and isinstance(value, dict):
             parsed.values |= {f"grid.{axis}": values for axis, values in value.items()}
         else:
@@ -62,7 +68,8 @@ def expand_range(key: str, text: str) -> list[Any]:
 
 def _parse(text: str) -> tuple[str, Any]:
     key, equals, raw = text.partition("=")
-    if key.lstrip("+") in _TEXT_KEYS and equals and raw != "null" and not raw.startswith(("'", '"')):
+    is_text = key.lstrip("+") in _TEXT_KEYS or key.lstrip("+").startswith("tags.")
+    if is_text and equals and raw != "null" and not raw.startswith(("'", '"')):
         return key.lstrip("+"), raw
     is_plain_axis = key.lstrip("+").startswith("grid.") and not re.search(r"""['"(]""", raw)
     if is_plain_axis and _NUMBERS.fullmatch(raw):  # Hydra's parser takes seconds for ten thousand.

@@ -11,7 +11,7 @@ from orchestrator.model.outcome import Outcome, Vitals
 from orchestrator.model.sweep import Sweep
 from orchestrator.model.work import Curve
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 
 
 def now_ms() -> int:
@@ -36,6 +36,7 @@ class StoredSweep(Frozen):
     """A sweep's config as plain data, so that the config's own types can change freely."""
 
     name: str
+    tags: dict[str, str] = {}
     questions: tuple[str, ...]
     grid: StoredGrid
     refine: bool
@@ -88,7 +89,7 @@ class Start(_Line):
 
 
 class Entry(_Line):
-    """One batch's outcomes."""
+    """One batch's outcomes. A point that failed earlier may have a new one, which replaces the failure."""
 
     line: Literal["entry"] = "entry"
     site: Site | None

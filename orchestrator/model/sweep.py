@@ -82,6 +82,7 @@ class Grid(Frozen):
 
 class Sweep(Frozen):
     name: str
+    tags: dict[str, str] = {}
     questions: tuple[str, ...]
     grid: Grid
     refine: bool

@@ -12,7 +12,7 @@ GROUP_APERTURES = {"all_to_host": "sysmem", "all_to_one": "peer", "one_to_all": 
 ONE_OF_EACH_KIND = ("single", "nvlink", "pcie")
 # These name no GPU, so a like one may stand in.
 FLOATING_WORDS = (*ONE_OF_EACH_KIND, "any")
-_WORDS = ("single", "any", "each", *PAIR_WORDS, *GROUP_APERTURES)
+TOPOLOGY_WORDS = ("single", "any", "each", *PAIR_WORDS, *GROUP_APERTURES)
 _NAMED = re.compile(r"(?:(?P<node>[^\s]+):)?(?:gpu)?(?P<gpu>\d{1,4})(?:-(?:gpu)?(?P<peer>\d{1,4}))?", re.IGNORECASE)
 _UUID = re.compile(r"(GPU|MIG)-([0-9a-f]{8}[0-9a-f-]*)", re.IGNORECASE)
 
@@ -54,7 +54,7 @@ def places_on(label: str, gpus: int, as_pairs: bool) -> int:
 
 def parse_topology(value: object) -> Topology:
     text = str(value).strip()
-    if text.lower() in _WORDS:
+    if text.lower() in TOPOLOGY_WORDS:
         return Topology(text.lower())
     if match := _UUID.fullmatch(text):
         uuid = f"{match[1].upper()}-{match[2].lower()}"
@@ -64,4 +64,4 @@ def parse_topology(value: object) -> Topology:
         label = f"{node + ':' if node else ''}gpu{gpu}{'' if peer is None else f'-gpu{peer}'}"
         return Topology(label, node, gpu, None if peer is None else int(peer))
     named = "Or name GPUs: gpu0, gpu0-gpu1, NODE:gpu0, or a UUID."
-    raise ValueError(f"unknown value '{text}'. {suggest(text, _WORDS)} {named}")
+    raise ValueError(f"unknown value '{text}'. {suggest(text, TOPOLOGY_WORDS)} {named}")

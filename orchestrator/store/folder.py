@@ -17,7 +17,10 @@ from orchestrator.model.errors import CachesweepError, InputError
 from orchestrator.model.verdict import VERDICT_FILE
 
 DEFAULT_OUTPUT_DIR = Path("sweeps")
+LATEST = "latest"
 _JOURNAL = "journal.jsonl"
+# Every format has it near the start of its first line, which may be megabytes long.
+_START_TIME, _START_TIME_BYTES = re.compile(rb'"at_ms": ?(\d+)'), 400
 _ARTIFACTS = (
     *("config.yaml", "results.parquet", "report.html", "summary.md", "findings.json", VERDICT_FILE, ATLAS_FILE),
     *("plots/speed.svg", "plots/hit_rates.svg", "plots/roofline.svg", "plots/pairs_[0-9].svg", "plots/atlas*.svg"),
@@ -27,6 +30,8 @@ _ARTIFACTS = (
 
 @dataclass(frozen=True)
 class SweepFolder:
+    """The folder that is one sweep's whole record."""
+
     path: Path
 
     @classmethod
@@ -41,20 +46,31 @@ class SweepFolder:
 
     @classmethod
     def find(cls, given: str | os.PathLike[str]) -> "SweepFolder":
-        """From a sweep's folder, a file in it, or its id under ./sweeps."""
+        """From a sweep's folder, a file in it, its id under ./sweeps, `latest`, or `OUTPUT_DIR/latest`."""
         path = Path(given).expanduser()
         for candidate in (path, path.parent if path.is_file() else path, DEFAULT_OUTPUT_DIR / path):
             if (candidate / _JOURNAL).is_file():
                 return cls(candidate.resolve())
+        if path.name == LATEST:
+            output_dir = DEFAULT_OUTPUT_DIR if os.fspath(given) == LATEST else path.parent
+            if not (sweeps := cls.all_in(output_dir)):
+                raise InputError(f"{given}: there is no sweep in {output_dir}. For another folder, write DIR/latest.")
+            return cls(sweeps[-1].path.resolve())
         nearby = cls.all_in(path) or cls.all_in(DEFAULT_OUTPUT_DIR)
         hint = f" The latest sweep there is {nearby[-1].path}." if nearby else ""
         raise InputError(f"{given} is not a sweep: it has no {_JOURNAL}.{hint}")
 
     @classmethod
     def all_in(cls, output_dir: Path) -> list["SweepFolder"]:
-        """Oldest first."""
-        journals = sorted(output_dir.glob(f"*/{_JOURNAL}"), key=lambda journal: journal.stat().st_mtime)
-        return [cls(journal.parent) for journal in journals]
+        """In the order in which they were started, which copying or resuming them does not change."""
+        folders = (cls(journal.parent) for journal in output_dir.glob(f"*/{_JOURNAL}"))
+        return sorted(folders, key=lambda folder: (folder._started_ms(), folder.path.name))
+
+    def _started_ms(self) -> int:
+        with contextlib.suppress(OSError), self.journal.open("rb") as journal:
+            if match := _START_TIME.search(journal.read(_START_TIME_BYTES)):
+                return int(match[1])
+        return 0
 
     @property
     def journal(self) -> Path:
@@ -71,6 +87,10 @@ class SweepFolder:
     @property
     def report(self) -> Path:
         return self.path / "report.html"
+
+    @property
+    def findings(self) -> Path:
+        return self.path / "findings.json"
 
     @property
     def summary(self) -> Path:
@@ -93,8 +113,18 @@ class SweepFolder:
     def _is_linked(self, path: Path) -> bool:
         return path.is_symlink() or (path.parent != self.path and path.parent.is_symlink())
 
+    def is_in_use(self) -> bool:
+        """Whether a process is running this sweep, or writing its report."""
+        try:
+            with (self.path / ".lock").open("rb") as lock:
+                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except OSError as error:
+            return isinstance(error, BlockingIOError)
+        return False
+
     @contextlib.contextmanager
     def exclusively(self) -> Iterator[None]:
+        """Refuses a folder that is in use."""
         with self.writing():
             lock = os.fdopen(os.open(self.path / ".lock", os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW, 0o666), "w")
         with lock:
@@ -108,6 +138,7 @@ class SweepFolder:
 
     @contextlib.contextmanager
     def writing(self) -> Iterator[None]:
+        """Turns a failed write into a message that says how to go on."""
         try:
             yield
         except OSError as error:

@@ -14,6 +14,8 @@ from orchestrator.store.journal import read_journal
 
 @dataclass
 class History:
+    """Each point's latest status, and the sweep's starts, without the measurements."""
+
     starts: list[Start] = field(default_factory=list)
     statuses: dict[str, Status] = field(default_factory=dict)  # By point id.
     remaining: int | None = None
@@ -23,6 +25,8 @@ class History:
     shared_drivers: dict[str, str] = field(default_factory=dict)  # By GPU model, of the work that named no GPU.
     start_bytes: tuple[int, int] = (0, 0)  # Where the latest start is.
     damaged_at: list[int] = field(default_factory=list)
+    failures: dict[str, tuple[str, int | None]] = field(default_factory=dict)  # Curve and footprint, by point id.
+    to_retry: set[str] = field(default_factory=set)  # Those that this process is to run again.
 
     @classmethod
     def of(cls, folder: SweepFolder) -> "History":
@@ -48,6 +52,7 @@ class History:
             self.statuses = {point: status for point, status in self.statuses.items() if status != "skipped"}
         elif isinstance(line, Entry):
             self.statuses.update((outcome.point, outcome.status) for outcome in line.outcomes)
+            self._note_failures(line)
             self.methods.update(outcome.timing.timed for outcome in line.outcomes if outcome.timing)
             has_run = any(outcome.status != "skipped" for outcome in line.outcomes)
             if line.site and has_run and any(curve.topology in ONE_OF_EACH_KIND for curve in line.curves):
@@ -57,6 +62,15 @@ class History:
                     self.shared_drivers.setdefault(line.site.gpu.model, node.driver)
         elif line.damaged_lines == len(self.damaged_at):  # Otherwise its count leaves out what was lost.
             self.remaining = line.remaining
+
+    def _note_failures(self, entry: Entry) -> None:
+        for outcome in entry.outcomes:
+            if outcome.status == "failed":
+                self.failures[outcome.point] = outcome.curve, outcome.footprint
+            elif self.failures:
+                self.failures.pop(outcome.point, None)
+            if self.to_retry:
+                self.to_retry.discard(outcome.point)
 
     @property
     def start(self) -> Start:
@@ -91,6 +105,14 @@ class History:
 
     def has_run(self, point_id: str) -> bool:
         return self.statuses.get(point_id, "skipped") != "skipped"
+
+    def retry_failed(self) -> None:
+        """Their failures stand until they have new outcomes, so a retry that is cut off hides none."""
+        self.to_retry = set(self.failures)
+
+    def is_due(self, point_id: str) -> bool:
+        """Whether a planned point still has to run."""
+        return not self.has_run(point_id) or point_id in self.to_retry
 
     def gpu_counts(self) -> tuple[int, ...]:
         """Of the largest cluster that the sweep has seen."""

@@ -11,6 +11,7 @@ Json = dict[str, Any]
 
 
 def migrated(line: Json) -> Json:
+    """Goes through every format between the line's own and the current one."""
     for version in range(line.get("format", 1), FORMAT_VERSION):
         line = _FROM[version](line) | {"format": version + 1}
     return line
@@ -74,4 +75,9 @@ def _from_2(line: Json) -> Json:
     return line
 
 
-_FROM: dict[int, Callable[[Json], Json]] = {1: _from_1, 2: _from_2, 3: lambda line: line}
+def _unchanged(line: Json) -> Json:
+    """The next format only adds fields that have defaults."""
+    return line
+
+
+_FROM: dict[int, Callable[[Json], Json]] = {1: _from_1, 2: _from_2, 3: _unchanged, 4: _unchanged}

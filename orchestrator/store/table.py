@@ -24,11 +24,15 @@ class ResultsTable:
         self._columns = _declared_columns(start.sweep)
         self._chunks: list[pa.Table] = []
         self._pending: list[Row] = []
+        self._failed: dict[str, list[Row]] = {}  # By point. Apart, since a retry replaces them.
         self._ceilings: dict[str, dict[str, float]] = {}
 
     def add(self, line: Line | Damage) -> None:
         if isinstance(line, Entry):
-            self._pending += rows_of(self._start, line, with_limits=True)
+            for outcome in line.outcomes if self._failed else ():
+                self._failed.pop(outcome.point, None)
+            for row in rows_of(self._start, line, with_limits=True):
+                (self._failed.setdefault(row["point"], []) if row["status"] == "failed" else self._pending).append(row)
             for name, rate in line.ceilings.items():
                 best = self._ceilings.setdefault(line.site.gpu.model if line.site else "", {})
                 best[name] = max(rate, best.get(name, 0))
@@ -40,7 +44,8 @@ class ResultsTable:
     def table(self) -> pa.Table:
         """In the order of the axes. Its metadata has each GPU model's ceilings."""
         self._pack()
-        table = pa.concat_tables(self._chunks, promote_options="default")
+        failed = self._chunk_of([row for rows in self._failed.values() for row in rows])
+        table = pa.concat_tables([*self._chunks, failed], promote_options="default")
         for name in self._start.sweep.counters:
             if not any(spelling in table.column_names for spelling in spellings(name)):
                 table = table.append_column(name, pa.nulls(len(table), pa.float64()))
@@ -49,12 +54,14 @@ class ResultsTable:
         return table.sort_by([(name, "ascending") for name in (*axes, "curve", "footprint", "launch")])
 
     def _pack(self) -> None:
-        # Besides counters, these can be parameters whose workload was in a damaged line.
-        others = {name: value for row in self._pending for name, value in row.items() if name not in self._columns}
-        counters = {name: str if isinstance(value, str | bool) else float for name, value in others.items()}
-        columns = self._columns | counters
-        self._chunks.append(pa.table({name: _array(self._pending, name, kind) for name, kind in columns.items()}))
+        self._chunks.append(self._chunk_of(self._pending))
         self._pending = []
+
+    def _chunk_of(self, rows: Sequence[Row]) -> pa.Table:
+        # Besides counters, these can be parameters whose workload was in a damaged line.
+        others = {name: value for row in rows for name, value in row.items() if name not in self._columns}
+        counters = {name: str if isinstance(value, str | bool) else float for name, value in others.items()}
+        return pa.table({name: _array(rows, name, kind) for name, kind in (self._columns | counters).items()})
 
 
 def _array(rows: Sequence[Row], name: str, kind: type) -> pa.Array:

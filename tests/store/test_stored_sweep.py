@@ -1,4 +1,4 @@
-"""Sweeps as releases 0.1.0 to 0.3.0 stored them. Never regenerate these.
+"""Sweeps as releases 0.1.0 to 0.5.0 stored them. Never regenerate these.
 
 `format_1` was played back, with skips, then resumed with a wider grid. `format_1_hierarchy` is the default sweep,
 played back. `format_1_program` has made-up numbers. The later formats were played back, and have their stores.
@@ -92,7 +92,7 @@ def test_a_sweep_of_a_program_opens_and_takes_more_points(tmp_path):
     assert sorted(api.load(folder)["size"]) == [2, 2, 4, 4, 8]
 
 
-@pytest.mark.parametrize("version", [2, 3])
+@pytest.mark.parametrize("version", [2, 3, 4])
 def test_a_later_format_keeps_its_values_and_takes_more_points(tmp_path, version):
     with tarfile.open(DATA / f"format_{version}.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")

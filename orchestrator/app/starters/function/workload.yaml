@@ -1,0 +1,2 @@
+description: Adds two tensors with PyTorch
+function: STARTER.py:set_up

@@ -1,0 +1,15 @@
+"""`cachesweep completion`."""
+
+import argparse
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("shell", choices=["bash", "zsh", "fish"])
+    parser.epilog = 'In ~/.bashrc: eval "$(cachesweep completion bash)"'
+
+
+def main(args: argparse.Namespace) -> int:
+    from argcomplete.shell_integration import shellcode
+
+    print(shellcode(["cachesweep"], shell=args.shell))
+    return 0
