@@ -136,10 +136,9 @@ def _compose(parsed: Overrides, files: ConfigFiles) -> tuple[dict[str, Any], Any
     for key, value in parsed.values.items():
         with reading(key):
             _refuse_key_inside_a_value(config, key)
-            OmegaConf.update(config, key, value, merge=True, force_add=True)
-    if parsed.tags:
-        with reading("tags"):
-            config.tags = {**named_tags(config.tags), **parsed.tags}
+            OmegaConf.update(config, key, value, merge=key != "tags", force_add=True)
+    with reading("tags"):
+        config.tags = {**named_tags(config.tags), **parsed.tags}
     refuse_secret_variables(OmegaConf.to_container(config), ["tracking.uri"])
     with reading("config"):
         resolved = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)

@@ -26,3 +26,5 @@ class Record:
     ceilings: dict[str, Ceilings] = field(default_factory=dict)  # By GPU model: the best that any of them reached.
     absent: dict[str, str] = field(default_factory=dict)  # The nodes that never joined, and why.
     baseline: dict[str, float] = field(default_factory=dict)
+    parts: tuple["Record", ...] = ()  # The sweeps that it was combined from, if any.
+    is_pooled: bool = True  # False where those stand side by side, each with findings of its own.
