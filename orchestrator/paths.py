@@ -14,21 +14,23 @@ RECORDING = _PACKAGE / "worker" / "h100_recording.json.xz"
 
 
 def cache_dir() -> Path:
+    """For compiled kernels and all else that is safe to delete."""
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "cachesweep"
 
 
 def state_dir() -> Path:
+    """For the notes of which sweeps are this user's."""
     return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state") / "cachesweep"
 
 
 def keep_in_cache(path: Path, content: bytes) -> None:
-    """A home that cannot be written costs only time."""
+    """Writes a file of the cache. A failure is ignored, since it costs only time."""
     with contextlib.suppress(OSError):
         write_whole(path, content)
 
 
 def write_whole(path: Path, content: bytes) -> None:
-    """Only its owner can read it, and never a part of it."""
+    """Writes a file that only its owner can read, and of which no reader sees a part."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
         file.write(content)

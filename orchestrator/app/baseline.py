@@ -11,7 +11,7 @@ from orchestrator.store.folder import SweepFolder
 
 
 def baseline_for(sweep: Sweep, earlier: Start | None, nodes: Sequence[Node]) -> dict[str, float]:
-    """They are stored with the sweep, whose verdict then stands wherever either folder goes."""
+    """The baseline's figures by name. The sweep stores them, so its verdict stands wherever either folder goes."""
     if not (given := sweep.expect.baseline):
         return {}
     if earlier and earlier.sweep.expect.get("baseline") == given:

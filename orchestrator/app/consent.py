@@ -10,6 +10,7 @@ from orchestrator.tracking.client import resolve_uri
 
 
 def what_would_run(sweep: Sweep, cwd: str) -> Iterator[str]:
+    """Each step, as words that follow "it would"."""
     for name, workload in sweep.workloads.items():
         yield f"run workload {name}: {workload.summary()}"
     if sweep.config_dir:
@@ -31,4 +32,5 @@ def what_would_run(sweep: Sweep, cwd: str) -> Iterator[str]:
 
 
 def destination(tracking: TrackingSettings, output_dir: Path) -> str:
+    """Where the results would be sent, in words and without credentials."""
     return f"to {public_address(resolve_uri(tracking.uri, output_dir))}" if tracking.enabled else "nowhere"

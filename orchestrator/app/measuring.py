@@ -27,14 +27,17 @@ from orchestrator.worker.recording import Recording
 class Observer(Protocol):
     """Whoever shows a sweep's progress."""
 
-    def began(self, folder: SweepFolder, nodes: Sequence[Node]) -> None: ...
+    def began(self, folder: SweepFolder, nodes: Sequence[Node]) -> None:
+        """The sweep has its folder, and is about to measure."""
 
     def planned(self, points: int) -> None:
-        """That many are now left to run."""
+        """That many points are now left to run."""
 
-    def advanced(self, points: int) -> None: ...
+    def advanced(self, points: int) -> None:
+        """That many more points are done."""
 
-    def tell(self, message: str) -> None: ...
+    def tell(self, message: str) -> None:
+        """Passes on a line for the user."""
 
 
 class Measuring:

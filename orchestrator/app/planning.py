@@ -56,6 +56,7 @@ def _with_uri(config_yaml: str, uri: str) -> str:
 
 
 def plan_on(sweep: Sweep, nodes: Sequence[Node], states: GpuStates | None = None) -> Plan:
+    """The plan on these nodes, with notes on their GPUs. The user's own kernels are compiled, to check their launches."""
     is_recorded, notes = nodes[0].source == "recorded", []
     if sweep.config_dir:
         from orchestrator.app.workload_checks import check_workloads
@@ -78,6 +79,7 @@ def _notes_on_gpus(nodes: Sequence[Node]) -> Iterator[str]:
 
 
 def refuse_if_empty(plan: Plan) -> None:
+    """Raises InputError, with the commonest reasons, where no point can run."""
     if not plan.spans:
         reasons = Counter(skip.reason for skip in plan.skips).most_common(5)
         lines = [f"{count:,} skipped: {reason}" for reason, count in reasons] or ["grid.exclude leaves none"]
@@ -85,7 +87,7 @@ def refuse_if_empty(plan: Plan) -> None:
 
 
 def refuse_if_narrower(plan: Plan, sweep: Sweep, stored: StoredSweep, nodes: Sequence[Node]) -> None:
-    """Otherwise the points that the sweep has yet to run would be forgotten."""
+    """Raises InputError where a resume's grid drops points, which the sweep would otherwise forget."""
     grid = Grid.model_validate(stored.grid.model_dump())
     if sweep.grid != grid:
         workloads = {name: each for name, each in sweep.workloads.items() if name in stored.workloads}
@@ -106,6 +108,7 @@ def refuse_if_narrower(plan: Plan, sweep: Sweep, stored: StoredSweep, nodes: Seq
 
 
 def preview(sweep: Sweep) -> tuple[list[Node], Plan]:
+    """The nodes and the plan that `run` would have. Nothing is measured."""
     kind = resolve_kind(sweep.cluster)
     if kind == "declared":
         like = declared_node(sweep.cluster)
@@ -119,6 +122,7 @@ def preview(sweep: Sweep) -> tuple[list[Node], Plan]:
 
 
 def declared_node(cluster: ClusterSettings) -> Node:
+    """A node as `cluster.topology` and `cluster.gpu` describe it."""
     from orchestrator.cluster.topology_matrix import read_topology
 
     if not cluster.topology or not cluster.gpu:

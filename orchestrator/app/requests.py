@@ -16,6 +16,8 @@ class Greeting:
 
 @dataclass(frozen=True)
 class Request:
+    """One sweep to run. With `is_last`, the process ends after it."""
+
     overrides: list[str]
     config_dir: str | None
     cwd: str
@@ -25,7 +27,7 @@ class Request:
 
 @dataclass(frozen=True)
 class Reply:
-    """With neither a folder nor an error, the request needs a new process."""
+    """The sweep's folder, or an error. With neither, the request has to go to a new process."""
 
     folder: str | None = None
     error: str | None = None

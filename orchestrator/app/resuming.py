@@ -32,7 +32,7 @@ def resume_sweep(
     agrees: Callable[[], bool],
     retries_failed: bool = False,
 ) -> Ending:
-    """`agrees` asks the user, once they have been told what someone else's sweep would do."""
+    """Measures and delivers what the sweep lacks. `agrees` asks the user before someone else's sweep is run."""
     with folder.exclusively():
         history = History.of(folder)
         stored, is_foreign = history.start.sweep, not is_own(folder, history)

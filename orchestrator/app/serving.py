@@ -20,6 +20,8 @@ class OtherClusterError(Exception):
 
 
 class Server:
+    """Runs the Python API's requests. `stack` closes the cluster that it keeps."""
+
     def __init__(self, early: HeadStart, stack: contextlib.ExitStack) -> None:
         self._early, self._stack = early, stack
         self._cluster: Cluster | None = None
@@ -31,6 +33,7 @@ class Server:
         return not self._has_tried or bool(self._cluster and self._cluster.nodes)
 
     def run(self, request: Request, observer: "Observer") -> "Ending":
+        """Runs one sweep in the caller's working folder, and starts the cluster if this is a session's first."""
         from orchestrator.app.planning import load_sweep
         from orchestrator.app.running import run_sweep
         from orchestrator.cluster.nodes import open_cluster, resolve_kind

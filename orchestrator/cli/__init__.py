@@ -1,1 +1,1 @@
-"""The command line. Wiring only."""
+"""The command line: a module for each command, with `add_arguments`, and `main` that gives its exit status."""

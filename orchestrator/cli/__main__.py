@@ -1,3 +1,5 @@
+"""`python -m orchestrator.cli`."""
+
 from orchestrator.cli.main import main
 
 main()

@@ -1,3 +1,5 @@
+"""`cachesweep doctor`."""
+
 import argparse
 
 from orchestrator.cli.arguments import add_config_arguments
@@ -6,6 +8,7 @@ add_arguments = add_config_arguments
 
 
 def main(args: argparse.Namespace) -> int:
+    """Fails where a check that a sweep needs does."""
     from orchestrator.app.doctor import diagnose
     from orchestrator.app.planning import load_sweep
     from orchestrator.terminal.doctor import print_diagnoses

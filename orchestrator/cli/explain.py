@@ -13,6 +13,7 @@ from orchestrator.terminal.explanation import show_explanation
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Takes the files, and where to record them."""
     parser.add_argument(
         "files",
         nargs="+",

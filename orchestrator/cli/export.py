@@ -11,12 +11,14 @@ _FORMATS = ("csv", "json", "parquet")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Takes one sweep and the file to write."""
     add_sweep_argument(parser)
     parser.add_argument("file", metavar="FILE", help="NAME.csv, NAME.json or NAME.parquet, or - for standard output")
     parser.add_argument("--format", choices=_FORMATS, help="default: by FILE's ending, and CSV for standard output")
 
 
 def main(args: argparse.Namespace) -> int:
+    """Checks the format before the sweep is read."""
     file = None if args.file == "-" else Path(args.file).expanduser()
     file_format = args.format or (file.suffix.lower().removeprefix(".") if file else "csv")
     if file_format not in _FORMATS:

@@ -12,6 +12,7 @@ _KINDS = ("sweeps", "experiments", "workloads", "counters")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Takes what to list, and words that narrow it."""
     parser.add_argument("kind", nargs="?", choices=_KINDS, default="sweeps", help="default: %(default)s")
     parser.add_argument(
         "words",
@@ -25,6 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
+    """Succeeds also where nothing matches."""
     from orchestrator.app import listing
 
     if args.kind == "sweeps":

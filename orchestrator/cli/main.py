@@ -56,6 +56,7 @@ def _overview() -> str:
 
 
 def dispatch(argv: Sequence[str]) -> int:
+    """Runs the command that `argv` names, and returns its exit status."""
     name = argv[0] if argv else ""
     if name in ("-h", "--help", "help", "--version"):
         print(f"cachesweep {__version__}" if name == "--version" else _overview())
@@ -95,13 +96,14 @@ def _complete() -> None:
 
 
 def stop_on_signals() -> None:
-    """Slurm and Kubernetes stop a job with SIGTERM, and a closed terminal with SIGHUP."""
+    """Treats SIGTERM, by which Slurm and Kubernetes stop a job, and a closed terminal's SIGHUP as Ctrl-C."""
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:  # nohup
             signal.signal(number, signal.default_int_handler)
 
 
 def main(command: Callable[[], int] | None = None) -> NoReturn:
+    """The program's entry point. `command` replaces the command line, for the process behind the Python API."""
     if "_ARGCOMPLETE" in os.environ and not command:
         _complete()
     gc.set_threshold(100_000)  # Imports make many objects and little garbage.

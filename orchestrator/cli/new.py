@@ -8,6 +8,7 @@ from orchestrator.app.starter import KINDS, write_starter
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Takes the workload's name, kind and folder."""
     parser.add_argument("name", metavar="NAME", help="of the workload and its experiment")
     parser.add_argument(
         "--kind", choices=KINDS, default="kernel", help="a CUDA kernel, or a PyTorch function (default: %(default)s)"
@@ -16,6 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
+    """Names each file that it writes, and the command that runs them."""
     config_dir = (args.config_dir or Path(args.name)).expanduser()
     for file, purpose in write_starter(args.name, args.kind, config_dir).items():
         print(f"Wrote {file}: {purpose}")

@@ -1,3 +1,5 @@
+"""`cachesweep resume`."""
+
 import argparse
 import sys
 
@@ -6,6 +8,7 @@ from orchestrator.cli.run import exit_status, watched
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Takes one sweep, and overrides on top of its own."""
     add_sweep_argument(parser)
     add_config_arguments(parser)
     parser.add_argument("--retry-failed", action="store_true", help="also run the points that failed again")
@@ -13,6 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
+    """Has the exit status of `run`."""
     from orchestrator.app.resuming import resume_sweep
     from orchestrator.store.folder import SweepFolder
 

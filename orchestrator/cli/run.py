@@ -1,3 +1,5 @@
+"""`cachesweep run`."""
+
 import argparse
 from collections.abc import Callable
 from pathlib import Path
@@ -13,6 +15,7 @@ if TYPE_CHECKING:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Takes a config, and those of Hydra's flags that apply."""
     add_config_arguments(parser)
     parser.add_argument("--cfg", "-c", choices=["job"], help="print the resolved config and run nothing")
     parser.add_argument("--resolve", action="store_true", help=argparse.SUPPRESS)
@@ -20,6 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
+    """Starts the slow processes before it reads the config."""
     from orchestrator.app.head_start import head_start
 
     if args.cfg:
@@ -40,6 +44,7 @@ def _run(args: argparse.Namespace, early: "HeadStart | None") -> int:
 
 
 def watched(work: "Callable[[Observer], Ending]", path_file: Path | None = None) -> "Ending":
+    """Shows the work's progress, and then how the sweep ended."""
     from orchestrator.terminal.progress import ProgressView
 
     with ProgressView(path_file) as view:
@@ -52,6 +57,7 @@ def watched(work: "Callable[[Observer], Ending]", path_file: Path | None = None)
 
 
 def exit_status(ending: "Ending") -> int:
+    """1 where a point failed or is still to run. An experiment that judges nodes goes by its verdict alone."""
     if ending.interrupted:
         return INTERRUPTED
     if ending.review.verdict:

@@ -16,6 +16,7 @@ from orchestrator.store.secrets import redacted
 
 
 def serve() -> int:
+    """Answers one request after another, until the last or the end of its input."""
     with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as stack:
         greeting = Greeting(**json.loads(sys.stdin.readline()))
         server = Server(stack.enter_context(head_start(greeting.overrides, greeting.libraries)), stack)

@@ -180,4 +180,5 @@ def _counters(key: str, given: Any, files: ConfigFiles) -> tuple[dict[str, str],
 
 
 def shipped_counters() -> set[str]:
+    """The ncu names in the shipped sets, whose spelling needs no check."""
     return {name for path in ConfigFiles(None).options("counters").values() for name in load_mapping(path).values()}

@@ -26,17 +26,20 @@ _SECRET_VARIABLE = re.compile(
 
 
 class ConfigFiles:
+    """The shipped config files together with those of `--config-dir`."""
+
     def __init__(self, config_dir: Path | None) -> None:
         if config_dir and not config_dir.is_dir():
             raise InputError(f"--config-dir: {config_dir} is not a folder.")
         self.config_dir = config_dir
 
     def options(self, group: str) -> dict[str, Path]:
-        """A user's file wins over a shipped one of the same name."""
+        """A group's files by name. A user's file wins over a shipped one of the same name."""
         folders = [folder / group for folder in (CONF, self.config_dir) if folder]
         return {path.stem: path for folder in folders for path in sorted(folder.glob("*.yaml"))}
 
     def find(self, key: str, group: str, name: str) -> Path:
+        """The file of that name, in any letter case. `key` is the config key to name in an error."""
         options = self.options(group)
         if name in options:
             return options[name]
@@ -120,6 +123,7 @@ def _escaped(value: Any) -> Any:
 
 
 def validated(model: type[Model], content: object) -> Model:
+    """The content as that model, or an InputError that names the first wrong key."""
     try:
         return model.model_validate(content)
     except ValidationError as error:

@@ -24,6 +24,7 @@ AXIS_WORDS: dict[str, tuple[str, ...]] = {
 
 
 def as_list(key: str, values: Any) -> list[Any]:
+    """A key's values, whether it has one, a list or a `range(...)`."""
     if isinstance(values, str) and values.startswith("range("):
         values = expand_range(key, values)
     listed = values if isinstance(values, list) else [values]
@@ -38,7 +39,7 @@ def as_list(key: str, values: Any) -> list[Any]:
 def build_grid(
     given: Mapping[str, Any], workloads: Mapping[str, Workload], replaced: Mapping[str, Workload], inherited: set[str]
 ) -> Grid:
-    """`inherited` axes were written for the `replaced` workloads, and are dropped where they fit only those."""
+    """Validates the grid. Axes `inherited` from an experiment are dropped where they fit only its `replaced` workloads."""
     everyone = {**replaced, **workloads}
     axes = {}
     for axis, values in given.items():

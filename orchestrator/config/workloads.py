@@ -18,6 +18,7 @@ _MOST_FILE_BYTES = 4 * 2**20
 
 
 def load_workload(path: Path) -> Workload:
+    """The workload that a YAML file describes, of the kind that its keys mark."""
     with reading(path):
         typed = yaml.load(path.read_bytes(), yaml.BaseLoader)
     # With no key that marks a kind, the message is about what a kernel lacks.

@@ -15,10 +15,13 @@ FORMAT_VERSION = 5
 
 
 def now_ms() -> int:
+    """The Unix time in milliseconds."""
     return time.time_ns() // 1_000_000
 
 
 class StoredWorkload(Frozen):
+    """What reports and `resume` need to know of a workload."""
+
     fingerprint: str
     pattern: str | None
     axes: tuple[str, ...]  # Those that change what it does.
@@ -27,6 +30,8 @@ class StoredWorkload(Frozen):
 
 
 class StoredGrid(Frozen):
+    """A sweep's grid, as `Grid` has it."""
+
     axes: dict[str, tuple[Scalar, ...]]
     zip: tuple[tuple[str, ...], ...] = ()
     exclude: tuple[dict[str, tuple[Scalar, ...]], ...] = ()
@@ -54,6 +59,7 @@ class StoredSweep(Frozen):
 
     @classmethod
     def of(cls, sweep: Sweep) -> "StoredSweep":
+        """The part of a config that is stored."""
         workloads = {
             name: StoredWorkload(
                 fingerprint=workload.fingerprint(),
@@ -106,13 +112,15 @@ class Entry(_Line):
 
 
 class End(_Line):
+    """Written when measuring stops, unless the process was killed."""
+
     line: Literal["end"] = "end"
     remaining: int  # Points that were planned and have no outcome.
     damaged_lines: int = 0  # Those that the count allows for.
 
 
 class Damage(NamedTuple):
-    """In place of a line that cannot be read."""
+    """Stands in for a line that cannot be read."""
 
     offset: int
 

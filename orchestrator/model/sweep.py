@@ -17,6 +17,8 @@ Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 
 class TimingSettings(Frozen):
+    """The config's `timing`: when a point has enough samples, and when it counts as hung."""
+
     noise_pct: Positive
     budget_ms: Positive
     min_samples: Annotated[int, Field(ge=3, le=10_000)]
@@ -24,13 +26,15 @@ class TimingSettings(Frozen):
 
 
 class ProfilerSettings(Frozen):
+    """The config's `profiler`."""
+
     name: ProfilerName
     ncu_path: str = "ncu"
     clock_control: Literal["none", "base"] = "none"
 
 
 class DeclaredGpu(Frozen):
-    """What a topology matrix does not say."""
+    """The facts about a GPU that a topology matrix does not give."""
 
     compute_capability: Annotated[int, Field(ge=LEAST_COMPUTE_CAPABILITY)]
     sms: Annotated[int, Field(ge=1)]
@@ -39,6 +43,8 @@ class DeclaredGpu(Frozen):
 
 
 class ClusterSettings(Frozen):
+    """The config's `cluster`: where the GPUs are, and how long to wait for them."""
+
     kind: Literal["auto", "local", "ray", "slurm", "recorded", "declared"]
     address: str | None = None
     start_timeout_s: Positive = 120
@@ -51,13 +57,15 @@ class ClusterSettings(Frozen):
 
 
 class TrackingSettings(Frozen):
+    """The config's `tracking`: which MLflow store and experiment get the sweep."""
+
     enabled: bool = True
     uri: str | None = None
     experiment: Annotated[str, Field(min_length=1, max_length=200)] = "cachesweep"
 
 
 class Expectation(Frozen):
-    """What the cluster should have. None asks for nothing."""
+    """The config's `expect`: what the cluster should have. A field that is None is not checked."""
 
     nodes: Annotated[int, Field(ge=1, le=10_000)] | tuple[str, ...] | None = None  # How many, or their host names.
     gpus_per_node: Annotated[int, Field(ge=1, le=1024)] | None = None
@@ -75,12 +83,16 @@ class Expectation(Frozen):
 
 
 class Grid(Frozen):
+    """Each axis's values, the axes that go together in step, and the rules that exclude points."""
+
     axes: dict[str, tuple[Scalar, ...]]
     zip: tuple[tuple[str, ...], ...] = ()
     exclude: tuple[dict[str, tuple[Scalar, ...]], ...] = ()
 
 
 class Sweep(Frozen):
+    """One composed and checked config, with its workloads loaded."""
+
     name: str
     tags: dict[str, str] = {}
     questions: tuple[str, ...]

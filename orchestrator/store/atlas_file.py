@@ -15,11 +15,12 @@ _MOST_BYTES = 2**26
 
 
 def plot_file(atlas_number: int, name: str) -> str:
-    """Within a sweep's folder."""
+    """The path of an atlas's plot, within a sweep's folder."""
     return f"plots/atlas{atlas_number + 1 if atlas_number else ''}_{name}.svg"
 
 
 def atlas_json(atlases: Sequence[Atlas]) -> str:
+    """The text of atlas.json."""
     content = {
         atlas.name: {
             part: {name: figure.value for name, figure in figures.items()}
@@ -47,7 +48,7 @@ def _evidence(figure: Figure, atlas_number: int) -> dict[str, object]:
 
 
 def read_atlases(path: Path) -> list[Atlas]:
-    """Without their plots."""
+    """The atlases of an atlas.json, without their plots."""
     try:
         if path.stat().st_size > _MOST_BYTES:
             raise InputError(f"{path} is larger than the limit of 64 MiB for an atlas.")

@@ -36,6 +36,7 @@ class SweepFolder:
 
     @classmethod
     def create(cls, output_dir: Path, name: str) -> "SweepFolder":
+        """Makes a new folder, named by the time, the sweep and a random part."""
         slug = re.sub(r"[^A-Za-z0-9_]+", "-", name).strip("-")[:40] or "sweep"
         folder = cls(output_dir / f"{time.strftime('%Y%m%d-%H%M%S')}-{slug}-{secrets.token_hex(3)}")
         try:

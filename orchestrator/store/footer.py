@@ -15,7 +15,7 @@ _KEY = b"cachesweep"
 
 
 class Footer(Frozen):
-    """The fields are those of `History` and `Record`."""
+    """A sweep's config, nodes and progress, as of the first `journal_bytes` of its journal."""
 
     version: str
     journal_bytes: int
@@ -28,6 +28,7 @@ class Footer(Frozen):
 
     @classmethod
     def of(cls, history: History, ceilings: dict[str, Ceilings] | None = None) -> Self:
+        """The footer that a journal would have now."""
         return cls(
             version=__version__,
             journal_bytes=history.size,

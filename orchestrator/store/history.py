@@ -30,6 +30,7 @@ class History:
 
     @classmethod
     def of(cls, folder: SweepFolder) -> "History":
+        """Reads a whole journal. One with no readable start raises InputError."""
         history = cls()
         for line, size in read_journal(folder.journal):
             history.add(line, size)
@@ -40,7 +41,7 @@ class History:
         return history
 
     def add(self, line: Line | Damage, size: int) -> None:
-        """`size` is the journal's, up to the end of the line."""
+        """Takes in the next line. `size` is the journal's, up to the end of that line."""
         before, self.size = self.size, size
         if isinstance(line, Damage):
             self.damaged_at.append(line.offset)
@@ -104,10 +105,11 @@ class History:
         return list({tuple(gpu.uuid for gpu in node.gpus): node for node in nodes}.values())
 
     def has_run(self, point_id: str) -> bool:
+        """Whether the point is ok or failed. A skipped one may still run."""
         return self.statuses.get(point_id, "skipped") != "skipped"
 
     def retry_failed(self) -> None:
-        """Their failures stand until they have new outcomes, so a retry that is cut off hides none."""
+        """Makes the failed points due again. Each failure stands until it is replaced, so a cut-off retry hides none."""
         self.to_retry = set(self.failures)
 
     def is_due(self, point_id: str) -> bool:
@@ -115,14 +117,15 @@ class History:
         return not self.has_run(point_id) or point_id in self.to_retry
 
     def gpu_counts(self) -> tuple[int, ...]:
-        """Of the largest cluster that the sweep has seen."""
+        """Each node's number of GPUs, in the largest cluster that the sweep has seen."""
         return max((start.gpu_counts for start in self.starts), key=sum, default=())
 
     def most_gpus(self) -> int:
-        """That the sweep had at one time."""
+        """The most GPUs that the sweep had at one time."""
         return max(sum(len(node.gpus) for node in start.nodes) for start in self.starts)
 
     def counts(self) -> Counter[Status]:
+        """How many points have each status."""
         return Counter(self.statuses.values())
 
 

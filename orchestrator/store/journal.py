@@ -60,6 +60,8 @@ def _without_credentials(line: Line) -> Line:
 
 
 class JournalWriter:
+    """Appends lines to a journal, after cutting off whatever follows its first `whole_bytes`."""
+
     def __init__(self, path: Path, whole_bytes: int) -> None:
         self._fd = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_NOFOLLOW, 0o666)
         os.ftruncate(self._fd, whole_bytes)

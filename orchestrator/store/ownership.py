@@ -10,7 +10,7 @@ from orchestrator.store.history import History
 
 
 def remember_as_own(folder: SweepFolder, history: History) -> None:
-    """A home that cannot be written only makes `resume` ask."""
+    """Notes the sweep in the user's state folder. If that cannot be written, `resume` will ask."""
     with contextlib.suppress(OSError):
         mark = _mark(folder, history)
         mark.parent.mkdir(parents=True, exist_ok=True)
@@ -18,6 +18,7 @@ def remember_as_own(folder: SweepFolder, history: History) -> None:
 
 
 def is_own(folder: SweepFolder, history: History) -> bool:
+    """Whether this user started or last resumed the sweep, on a machine with this home folder."""
     return _mark(folder, history).exists()
 
 

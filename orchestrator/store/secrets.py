@@ -11,7 +11,7 @@ _SHORTEST_PIECE = 3  # Hiding shorter pieces of a password would garble a messag
 
 
 def public_address(uri: str) -> str:
-    """Only its scheme, host, port and path. A user name may be a token, and so may anything in a query."""
+    """An address's scheme, host, port and path. A user name may be a token, and so may anything in a query."""
     if uri.startswith(_LOCAL_FILE):
         return uri
     scheme, login, rest = _split(uri)
@@ -29,6 +29,7 @@ def public_address(uri: str) -> str:
 
 
 def public_override(override: str) -> str:
+    """The override without the credentials of any address in it."""
     key, equals, value = override.partition("=")
     if key.lstrip("+") == "tracking.uri":
         mark = value[0] if value.startswith(("'", '"')) else ""
@@ -37,7 +38,7 @@ def public_override(override: str) -> str:
 
 
 def redacted(text: str, uri: str = "") -> str:
-    """Free text. Libraries quote an address in pieces, so give the `uri` that a message is about."""
+    """Free text without credentials. Libraries quote an address in pieces, so give the `uri` that it is about."""
     if uri and (public := public_address(uri)) != uri:
         text = text.replace(uri, public)
         _, login, rest = _split(uri)
@@ -50,7 +51,7 @@ def redacted(text: str, uri: str = "") -> str:
 
 
 def with_login_escaped(uri: str) -> str:
-    """A password may hold a / or a ?, which would end the host for a client, and go to another machine as a path."""
+    """Escapes a / or ? in a password, after which a client would send the rest to another machine as a path."""
     scheme, login, rest = _split(uri)
     user, colon, password = login.partition(":")
     is_path = "/" in user or re.match(r"\d+/", password)

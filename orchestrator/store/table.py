@@ -28,6 +28,7 @@ class ResultsTable:
         self._ceilings: dict[str, dict[str, float]] = {}
 
     def add(self, line: Line | Damage) -> None:
+        """Takes in the journal's next line."""
         if isinstance(line, Entry):
             for outcome in line.outcomes if self._failed else ():
                 self._failed.pop(outcome.point, None)
@@ -42,7 +43,7 @@ class ResultsTable:
             self._chunks = [chunk.filter(pc.field("status") != "skipped") for chunk in self._chunks]
 
     def table(self) -> pa.Table:
-        """In the order of the axes. Its metadata has each GPU model's ceilings."""
+        """The rows so far, in the order of the axes. Its metadata has each GPU model's ceilings."""
         self._pack()
         failed = self._chunk_of([row for rows in self._failed.values() for row in rows])
         table = pa.concat_tables([*self._chunks, failed], promote_options="default")
