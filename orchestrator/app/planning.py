@@ -56,7 +56,7 @@ def _with_uri(config_yaml: str, uri: str) -> str:
 
 
 def plan_on(sweep: Sweep, nodes: Sequence[Node], states: GpuStates | None = None) -> Plan:
-    """The plan on these nodes, with notes on their GPUs. The user's own kernels are compiled, to check their launches."""
+    """The plan on these nodes, with notes on their GPUs. Users' kernels are compiled, to check their launches."""
     is_recorded, notes = nodes[0].source == "recorded", []
     if sweep.config_dir:
         from orchestrator.app.workload_checks import check_workloads

@@ -39,7 +39,7 @@ def as_list(key: str, values: Any) -> list[Any]:
 def build_grid(
     given: Mapping[str, Any], workloads: Mapping[str, Workload], replaced: Mapping[str, Workload], inherited: set[str]
 ) -> Grid:
-    """Validates the grid. Axes `inherited` from an experiment are dropped where they fit only its `replaced` workloads."""
+    """Axes `inherited` from an experiment are dropped where they fit only its `replaced` workloads."""
     everyone = {**replaced, **workloads}
     axes = {}
     for axis, values in given.items():

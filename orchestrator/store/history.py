@@ -109,7 +109,7 @@ class History:
         return self.statuses.get(point_id, "skipped") != "skipped"
 
     def retry_failed(self) -> None:
-        """Makes the failed points due again. Each failure stands until it is replaced, so a cut-off retry hides none."""
+        """Makes the failed points due again. Each failure stands until it is replaced, so a cut retry hides none."""
         self.to_retry = set(self.failures)
 
     def is_due(self, point_id: str) -> bool:
