@@ -1,7 +1,8 @@
 """A statement about measured numbers."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 # `problem`: the numbers cannot be trusted. `note`: they are right but easy to misread.
 # `answer` and `inconclusive`: what the evidence does or does not settle.
@@ -9,10 +10,27 @@ Severity = Literal["problem", "note", "answer", "inconclusive"]
 
 
 @dataclass(frozen=True)
+class RowKey:
+    """Names one row of results.parquet by its columns of these names."""
+
+    curve: str
+    point: str
+    launch: int | None = None  # Only a program's point has several rows, one for each kernel launch.
+
+
+@dataclass(frozen=True)
 class Finding:
+    """One thing that a sweep or a profile shows, in words and as data."""
+
     rule: str
     level: Severity
     summary: str  # One sentence that quotes its numbers.
     detail: str = ""  # The cause, or what the numbers mean.
     fix: str = ""
     evidence: dict[str, float] = field(default_factory=dict)
+    quoted: tuple[RowKey, ...] = ()  # The rows behind its numbers, which a cut table or plot should keep.
+
+
+def row_keys(*rows: Mapping[str, Any] | None) -> tuple[RowKey, ...]:
+    """The keys of these rows, in order and each once, for `Finding.quoted`. Skips None."""
+    return tuple(dict.fromkeys(RowKey(row["curve"], row["point"], row["launch"]) for row in rows if row))
