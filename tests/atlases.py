@@ -6,7 +6,7 @@ from orchestrator.analysis.rows import rows_of
 from orchestrator.config.compose import compose_sweep
 from orchestrator.experiments import atlas
 from orchestrator.experiments.atlas.figures import figures_of
-from orchestrator.experiments.atlas.readings import Readings
+from orchestrator.experiments.atlas.probe_rows import ProbeRows
 from orchestrator.model.journal import Entry, Start, StoredSweep
 from orchestrator.model.outcome import Outcome
 from orchestrator.planning.probes import plan_probes
@@ -30,4 +30,4 @@ def searched(model):
         curves = {point.curve.id: point.curve for point in (*points, *(skip.point for skip in plan.skips))}
         site = plan.spans[0].sites[0] if plan.spans else plan.skips[0].site
         rows += rows_of(start, Entry(at_ms=0, site=site, curves=tuple(curves.values()), outcomes=tuple(outcomes)))
-    return figures_of(Readings(start.sweep, gpu, rows)), rows, rounds
+    return figures_of(ProbeRows(start.sweep, gpu, rows)), rows, rounds

@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from orchestrator.analysis.counted import Counted, largest, name_of
-from orchestrator.analysis.signs import FEW_HITS, MOST_HITS, Sign, evidence_of, in_words, settled
+from orchestrator.analysis.counted import CountedRow, largest, name_of
+from orchestrator.analysis.signs import FEW_HITS, MOST_HITS, Sign, evidence_of, in_words, quoted_by, settled
 from orchestrator.analysis.subject import Subject, inconclusive
-from orchestrator.analysis.wording import percent
 from orchestrator.model.counters import (
     L2_WRITE_REQUEST_MISSES,
     L2_WRITE_REQUESTS,
@@ -16,8 +15,9 @@ from orchestrator.model.counters import (
     may_bypass_l2,
 )
 from orchestrator.model.finding import Finding
+from orchestrator.model.numbers import percent
 
-PLACES = {
+WHERE_CACHED = {
     (True, True): "is cached in both L1 and L2",
     (True, False): "is cached in L1 but not in L2",
     (False, True): "is cached in L2 but not in L1",
@@ -37,7 +37,8 @@ class Reads(NamedTuple):
     most_missed: float
 
 
-def reads_of(each: Counted, aperture: str) -> Reads:
+def reads_of(each: CountedRow, aperture: str) -> Reads:
+    """The bounds on a row's reads of `aperture`, which is sysmem or peer, and on those of them that missed L2."""
     row, traffic = each.row, each.traffic
     size = traffic.sysmem if aperture == "sysmem" else traffic.peer
     least, most = traffic.reads_among(size)
@@ -58,8 +59,8 @@ def reads_of(each: Counted, aperture: str) -> Reads:
     return Reads(least, most, max(0, missed - traffic.dram_reads - traffic.atomics), missed)
 
 
-def caches_of(subject: Subject, rows: Sequence[Counted], aperture: str, rule: str) -> Finding | None:
-    """None where no row may have read this aperture."""
+def caches_of(subject: Subject, rows: Sequence[CountedRow], aperture: str, rule: str) -> Finding | None:
+    """Says which of L1 and L2 hold this aperture's data. None where no row may have read it."""
     readers = [(each, reads) for each in rows if (reads := reads_of(each, aperture)).most]
     if not readers:
         return None
@@ -77,11 +78,12 @@ def caches_of(subject: Subject, rows: Sequence[Counted], aperture: str, rule: st
         )
     words = ", and ".join(signs[0].words for signs in (in_l1, in_l2) if signs)
     data = "Sysmem" if aperture == "sysmem" else "On the reader, peer data"
-    return Finding(rule, "answer", f"{data} {PLACES[l1, l2]}: {words}.", detail, evidence=evidence_of(in_l1, in_l2))
+    summary = f"{data} {WHERE_CACHED[l1, l2]}: {words}."
+    return Finding(rule, "answer", summary, detail, "", evidence_of(in_l1, in_l2), quoted_by(in_l1, in_l2))
 
 
-def _l1_signs(subject: Subject, readers: Sequence[tuple[Counted, Reads]]) -> list[Sign]:
-    """Only where all that missed L1 was of this aperture, so that the hits were too."""
+def _l1_signs(subject: Subject, readers: Sequence[tuple[CountedRow, Reads]]) -> list[Sign]:
+    """A sign comes only from a row whose L1 misses all went to this aperture, since its hits were then there too."""
     best = largest(
         each
         for each, reads in readers
@@ -91,16 +93,13 @@ def _l1_signs(subject: Subject, readers: Sequence[tuple[Counted, Reads]]) -> lis
     if not best:
         return []
     pct = 100 * best.traffic.l1_hits / best.traffic.l1_loads
-    return [
-        Sign(
-            True, f"{percent(pct)} of the loads of {name_of(subject, best.row, 'aperture')} hit L1", {"l1_hit_pct": pct}
-        )
-    ]
+    words = f"{percent(pct)} of the loads of {name_of(subject, best.row, 'aperture')} hit L1"
+    return [Sign(True, words, {"l1_hit_pct": pct}, (best.row,))]
 
 
-def _l2_signs(subject: Subject, readers: Sequence[tuple[Counted, Reads]], aperture: str) -> list[Sign]:
-    """One for each verdict, from the largest row that gives it."""
-    found: dict[bool, tuple[Counted, float]] = {}
+def _l2_signs(subject: Subject, readers: Sequence[tuple[CountedRow, Reads]], aperture: str) -> list[Sign]:
+    """At most one sign for and one against, each from the largest row that gives it."""
+    found: dict[bool, tuple[CountedRow, float]] = {}
     for each, reads in sorted(readers, key=lambda reader: reader[0].traffic.sectors):
         is_repeated = each.is_warm or reads.most >= each.size / FEW_HITS
         if not each.fits_l2(subject.gpu):
@@ -115,6 +114,7 @@ def _l2_signs(subject: Subject, readers: Sequence[tuple[Counted, Reads]], apertu
             f"{percent(100 * (1 - missed if holds else missed))} of the {'repeated ' * (not holds)}{aperture} reads of "
             f"{name_of(subject, each.row, 'aperture')} {'hit' if holds else 'miss'} L2",
             {f"{aperture} l2_miss_pct": 100 * missed},
+            (each.row,),
         )
         for holds, (each, missed) in found.items()
     ]

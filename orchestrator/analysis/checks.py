@@ -23,7 +23,9 @@ from orchestrator.model.counters import (
 )
 from orchestrator.model.finding import Finding
 from orchestrator.model.hardware import Site
+from orchestrator.model.numbers import percent_change
 from orchestrator.model.outcome import Counters, KernelResult, Outcome, Timing, is_transfer
+from orchestrator.model.rows import FailedCheck
 
 _COUNT_TOLERANCE = 0.01
 _LIMIT_TOLERANCE = 0.02
@@ -36,11 +38,11 @@ _LINKS = {"device": "DRAM's bus", "sysmem": "the link to the host", "peer": "the
 class _Crossing(NamedTuple):
     aperture: str
     size: float
-    by: str  # Who says so.
+    by: str  # Where the size comes from: the workload, or the counters.
 
 
-def failed_checks(outcome: Outcome, site: Site, kernel: KernelResult | None = None) -> list[str]:
-    """Each as `rule: what is wrong, and by how much`. A kernel's row also fails what its point does."""
+def failed_checks(outcome: Outcome, site: Site, kernel: KernelResult | None = None) -> list[FailedCheck]:
+    """The checks that a point fails. With `kernel`, also those that this one launch of it fails."""
     failed = [
         *_against_predictions(outcome, site),
         *_against_links(_declared_crossings(outcome, site), outcome.timing, site),
@@ -69,12 +71,13 @@ def hit_more_when_timed(timing: Timing | None, counters: Counters, site: Site) -
 
 
 def link_limit_gbps(aperture: str | None, site: Site) -> float | None:
+    """The rated peak of the bus or link behind an aperture, where that is known."""
     if aperture == "peer":
         return site.link.peak_gbps if site.link else None
     return {"device": site.gpu.dram_peak_gbps, "sysmem": site.gpu.pcie_peak_gbps}.get(aperture or "")
 
 
-def _of_counters(run: Outcome | KernelResult, collections: Sequence[Counters], site: Site) -> Iterator[str]:
+def _of_counters(run: Outcome | KernelResult, collections: Sequence[Counters], site: Site) -> Iterator[FailedCheck]:
     if not run.counters:
         return
     has_copies = isinstance(run, Outcome) and any(is_transfer(each.name) for each in run.launched)
@@ -92,7 +95,23 @@ def _of_counters(run: Outcome | KernelResult, collections: Sequence[Counters], s
     yield from _against_links(least, run.timing, site)
     for finding in apply_rules(as_one_l2(run.counters)):
         if finding.level == "problem" and not _is_within_variation(finding, collections):
-            yield f"{finding.rule}: {finding.summary}"
+            yield FailedCheck(finding.rule, finding.summary, _off_pct(finding))
+
+
+def _off_pct(finding: Finding) -> float | None:
+    """The size of the contradiction that a rule on counters found, for those that have one."""
+    if finding.rule == "hits-plus-misses":
+        hits, misses, total = finding.evidence.values()
+        return 100 * (hits + misses - total) / total if total else None
+    return max(finding.evidence.values()) - 100 if finding.rule == "hit-rate-over-100" else None
+
+
+def _failed(rule: str, what: str, value: float, reference: float) -> FailedCheck:
+    """Its message ends with how far `value` is from `reference`."""
+    if not reference:
+        return FailedCheck(rule, f"{what}.")
+    off_pct = 100 * (value - reference) / reference
+    return FailedCheck(rule, f"{what} ({percent_change(off_pct)}).", off_pct)
 
 
 def _is_within_variation(finding: Finding, collections: Sequence[Counters]) -> bool:
@@ -103,31 +122,31 @@ def _is_within_variation(finding: Finding, collections: Sequence[Counters]) -> b
     return abs(hits + misses - total) <= variation(collections, finding.evidence)
 
 
-def _against_predictions(outcome: Outcome, site: Site) -> Iterator[str]:
+def _against_predictions(outcome: Outcome, site: Site) -> Iterator[FailedCheck]:
     l2_may_see_less = may_bypass_l2(outcome.counters, site.link.kind if site.link else None)
     for name, expected in outcome.expected.items():
         measured = lookup(outcome.counters, name)
         if measured is None or (l2_may_see_less and "lts__" in name and measured < expected):
             continue
         if abs(measured - expected) > _COUNT_TOLERANCE * expected:
-            size = f" ({(measured - expected) / expected:+.1%})" if expected else ""
-            yield f"expected-count: {name} is {measured:,.0f}, and the workload predicts {expected:,.0f}{size}."
+            what = f"{name} is {measured:,.0f}, and the workload predicts {expected:,.0f}"
+            yield _failed("expected-count", what, measured, expected)
 
 
-def _against_counted_bytes(claimed: float | None, counters: Counters) -> Iterator[str]:
+def _against_counted_bytes(claimed: float | None, counters: Counters) -> Iterator[FailedCheck]:
     """Sectors may hold bytes that nobody asked for, so only claiming more than was counted is wrong."""
     loads, reads, total = (lookup(counters, name) for name in (L1_LOADS, L2_READS, L2_SECTORS))
     if claimed and loads is not None and reads is not None and total is not None:
         counted = SECTOR_BYTES * (max(loads, reads) + max(0, total - reads))
         if claimed > (1 + _COUNT_TOLERANCE) * counted:
-            yield (
-                f"claimed-bytes: bytes_moved is {claimed:,.0f}, but global loads, stores and atomics touched "
-                f"only {counted:,.0f} bytes ({counted / claimed - 1:+.1%})."
+            what = (
+                f"bytes_moved is {claimed:,.0f}, but global loads, stores and atomics touched only {counted:,.0f} bytes"
             )
+            yield _failed("claimed-bytes", what, counted, claimed)
 
 
 def _declared_crossings(outcome: Outcome, site: Site) -> Iterator[_Crossing]:
-    """A workload cannot know whether this GPU's L2 keeps sysmem, so what it may have kept is left out."""
+    """The bytes that the workload says cross each link, less the sysmem that this GPU's L2 may have kept."""
     for aperture, size in outcome.link_bytes.items():
         kept = _read_hits(outcome.counters) if aperture == "sysmem" else 0
         if kept is not None or (outcome.footprint or size) > site.gpu.l2_bytes:
@@ -166,10 +185,8 @@ def _allowed_excess(timing: Timing) -> float:
     return _LIMIT_TOLERANCE + _NOISE_MULTIPLE * (timing.noise_pct or 0) / 100
 
 
-def _against_links(crossings: Iterable[_Crossing], timing: Timing | None, site: Site) -> Iterator[str]:
+def _against_links(crossings: Iterable[_Crossing], timing: Timing | None, site: Site) -> Iterator[FailedCheck]:
     for (aperture, _, by), rate, limit in _rates(crossings, timing, site):
         if timing and rate > limit * (1 + _allowed_excess(timing)):
-            yield (
-                f"link-limit: by {by}, {rate:,.1f} GB/s crossed {_LINKS[aperture]}, whose limit is "
-                f"{limit:,.1f} GB/s ({rate / limit - 1:+.1%})."
-            )
+            what = f"by {by}, {rate:,.1f} GB/s crossed {_LINKS[aperture]}, whose limit is {limit:,.1f} GB/s"
+            yield _failed("link-limit", what, rate, limit)

@@ -2,14 +2,15 @@
 
 from collections.abc import Callable
 
-from orchestrator.analysis.wording import listed, rate, three_digits
+from orchestrator.analysis.wording import listed
 from orchestrator.model.atlas import PARTS, Figure
+from orchestrator.model.numbers import closeness, format_number, percent_cell, rate
 from orchestrator.model.sizes import format_size
 
 _UNITS: dict[str, Callable[[float], str]] = {
     "bytes": format_size,
-    "cycles": lambda value: f"{three_digits(value)} cycles",
-    "ns": lambda value: f"{three_digits(value)} ns",
+    "cycles": lambda value: f"{format_number(value)} cycles",
+    "ns": lambda value: f"{format_number(value)} ns",
     "gbps": rate,
     "speedup": lambda value: f"{value:.2f}x",
 }
@@ -26,6 +27,7 @@ _TITLES = {"latency_ns": "latency in ns", "evict_last_speedup": "evict_last gain
 
 
 def figure_title(name: str) -> str:
+    """A figure's name in words: `tlb_reach_bytes` gives `TLB reach`."""
     stem, _, unit = name.rpartition("_")
     title = f" {(stem if unit in _UNITS else name).replace('_', ' ')} "
     for plain, proper in _WORDS.items():
@@ -34,15 +36,17 @@ def figure_title(name: str) -> str:
 
 
 def number_in_unit(name: str, value: float) -> str:
-    return _UNITS.get(name.rpartition("_")[2], three_digits)(value)
+    """Writes a value in the unit that the figure's name ends in."""
+    return _UNITS.get(name.rpartition("_")[2], format_number)(value)
 
 
 def is_table(figure: Figure) -> bool:
+    """Whether the figure's value is a table, and not a number or a list of parts."""
     return isinstance(figure.value, list) and any(not isinstance(each, str) for each in figure.value)
 
 
 def written(name: str, figure: Figure) -> str:
-    """`-` where it does not apply, `?` where it is unknown, and with `!` where the counters disagree."""
+    """A figure's value: `-` where it does not apply, `?` where it is unknown, with `!` where counters disagree."""
     if figure.value is None:
         return f"> {number_in_unit(name, figure.low)}" if figure.low else "?" if figure.applies else "-"
     if isinstance(figure.value, int | float):
@@ -55,15 +59,12 @@ def written(name: str, figure: Figure) -> str:
 
 
 def uncertainty(name: str, figure: Figure) -> str:
+    """The range that a figure lies in, as text. Empty where it has none."""
     if figure.within_pct is not None:
-        return f"within {figure.within_pct:g}%"
+        return f"within {percent_cell(figure.within_pct)}"
     if figure.value is None or figure.low is None or figure.high is None:
         return ""
     low, high = (number_in_unit(name, each) for each in (figure.low, figure.high))
-    return (
-        "exact"
-        if figure.low == figure.high
-        else f"{low} to {high}"
-        if low != high
-        else f"within {100 * (figure.high / figure.low - 1):.2g}%"
-    )
+    if figure.low == figure.high:
+        return "exact"
+    return f"{low} to {high}" if low != high else closeness(100 * (figure.high / figure.low - 1))

@@ -1,4 +1,4 @@
-"""Each kernel's rows along its size, and its variants from the fastest. By columns, since rows may be a million."""
+"""Each kernel's rows along its size, and its variants ranked by speed. Works on columns: rows may be a million."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -13,8 +13,8 @@ from orchestrator.model.counters import L2_SECTORS
 from orchestrator.model.record import Record
 from orchestrator.model.rows import Row
 
-# These set the scene. The other axes are sizes, or variants to choose among.
-_SCENE = ["workload", "kernel", "aperture", "cache_control", "host_numa", "link"]
+# Rows that differ in these are never compared. The other axes are sizes, or variants to choose among.
+_CONDITIONS = ["workload", "kernel", "aperture", "cache_control", "host_numa", "link"]
 # An axis is a size if the first of these that is known grows along it by this factor.
 _GROWTH = {"allocated_bytes": 1.5, "declared_flops": 1.5, "bytes_moved": 1.5, L2_SECTORS: 3, "time_ns": 10}
 _WORK = ("declared_flops", "bytes_moved")
@@ -22,7 +22,7 @@ _WORK = ("declared_flops", "bytes_moved")
 
 @dataclass(frozen=True)
 class KernelCurves:
-    """One kernel, or one call, in one scene."""
+    """The rows of one kernel or call that share an aperture, a cache control, a NUMA node and a link."""
 
     record: Record
     rows: pd.DataFrame  # With the results' index, and few of their columns.
@@ -32,9 +32,11 @@ class KernelCurves:
     ranked: pd.Index  # A typical row of each variant at the largest size, the fastest first.
 
     def row(self, index: object) -> Row:
+        """The whole row of the results with this index."""
         return views_of(self.record.results.loc[[index]])[0]
 
     def cost(self, row: Row) -> float:
+        """What variants are ranked by: the time, or the time for each flop or byte where those differ."""
         return float(row["time_ns"] / (row[self.work] if self.work else 1))
 
     def widest_gap(self) -> tuple[Row, Row] | None:
@@ -57,13 +59,13 @@ class KernelCurves:
 
 
 def kernel_curves(subject: Subject, most: int) -> tuple[list[KernelCurves], int]:
-    """The first few, and how many there are. Every workload comes before any one's second scene."""
+    """Up to `most` of the sweep's KernelCurves, and how many it has. Each workload gets one before any gets two."""
     record, results = subject.record, subject.record.results
     is_own = (results["status"] == "ok") & (results["gpu_model"] == subject.gpu.model)
     is_own &= ~results["workload"].isin([n for n, each in record.sweep.workloads.items() if each.pattern == "transfer"])
-    timed = results[[*_SCENE, "time_ns"]][is_own & (results["time_ns"] > 0) & results["latency_cycles"].isna()]
-    by_scene = timed.groupby(_SCENE, dropna=False, sort=False)
-    numbers, totals = by_scene.ngroup(), by_scene["time_ns"].sum().reset_index()
+    timed = results[[*_CONDITIONS, "time_ns"]][is_own & (results["time_ns"] > 0) & results["latency_cycles"].isna()]
+    by_conditions = timed.groupby(_CONDITIONS, dropna=False, sort=False)
+    numbers, totals = by_conditions.ngroup(), by_conditions["time_ns"].sum().reset_index()
     workloads = list(dict.fromkeys([*record.sweep.workloads, *totals["workload"]]))
     of_kernel = totals.groupby(["workload", "kernel"], dropna=False)["time_ns"].transform("sum")
     order = totals.assign(place=totals["workload"].map(workloads.index), time=-of_kernel)
@@ -81,7 +83,7 @@ def _curves(record: Record, index: pd.Index) -> KernelCurves:
     results = record.results
     stored = record.sweep.workloads.get(results["workload"][index[0]])
     parameters = [name for name in (stored.parameters if stored else ()) if name in record.sweep.grid.axes]
-    # Where some profiler's counters name a level, rows with none do not speak for the kernel.
+    # Where some rows have counters that name a level, those without, as under profiler=none, are left out.
     if (has_level := results["serving_level"].loc[index].notna() | results["limited_by"].loc[index].notna()).any():
         index = index[has_level]
     rows = results[["footprint", *parameters, *(name for name in _GROWTH if name in results)]].loc[index]

@@ -4,12 +4,13 @@ from collections.abc import Iterator, Sequence
 
 from orchestrator.analysis.kernel_curves import KernelCurves, kernel_curves
 from orchestrator.analysis.kernel_names import short_kernel_name
-from orchestrator.analysis.limit_wording import Explained
-from orchestrator.analysis.size_changes import size_changes
+from orchestrator.analysis.limit_wording import LimitWording
+from orchestrator.analysis.size_changes import SizeChanges, size_changes
 from orchestrator.analysis.subject import Subject
 from orchestrator.analysis.traffic import traffic_of
-from orchestrator.analysis.wording import duration, flop_rate, label_of, rate, size_label, three_digits
-from orchestrator.model.finding import Finding
+from orchestrator.analysis.wording import label_of, link_suffix, place_suffix, size_label
+from orchestrator.model.finding import Finding, row_keys
+from orchestrator.model.numbers import duration, flop_rate, format_number, rate
 from orchestrator.model.plurals import counted
 from orchestrator.model.rows import Row, kernels_of
 
@@ -20,7 +21,7 @@ _MORE_TRAFFIC = _CLEAR_LEAD = 1.25
 
 
 def kernel_findings(subject: Subject) -> list[Finding]:
-    """Empty where no row has counters or a ceiling, and no variants compete."""
+    """What limits each kernel, and which variant is fastest. Empty without counters, ceilings or variants."""
     all_curves, count = kernel_curves(subject, _MOST_KERNELS)
     findings: list[Finding] = []
     room = _MOST_KERNELS - len(all_curves)
@@ -56,19 +57,22 @@ def _name(subject: Subject, curves: KernelCurves, row: Row, without: Sequence[st
 
 def _limit(subject: Subject, curves: KernelCurves, index: object) -> Finding | None:
     row, record = curves.row(index), subject.record
-    explained = Explained(row, subject.gpu, record.ceilings.get(subject.gpu.model, {}))
-    if not (verdict := explained.verdict()):
+    wording = LimitWording(row, subject.gpu, record.ceilings.get(subject.gpu.model, {}))
+    if not (verdict := wording.verdict()):
         return None
-    changes, sizes = size_changes(record.results, curves.along_size(index), curves.size) if curves.size else ("", {})
-    summary = f"{_name(subject, curves, row)} {verdict} {changes}".strip()
+    changes = size_changes(record.results, curves.along_size(index), curves.size) if curves.size else SizeChanges()
+    summary = f"{_name(subject, curves, row)}{place_suffix(row)} {verdict} {changes.sentence}".strip()
     fix = "Declare its flops to see how near it is to that ceiling." * (
         row["limited_by"] == "arithmetic" and not row["declared_flops"]
     )
-    return Finding("kernel-limit", "answer", summary, explained.detail(), fix, explained.evidence() | sizes)
+    quoted = row_keys(row, *map(curves.row, changes.quoted))
+    return Finding(
+        "kernel-limit", "answer", summary, wording.detail(), fix, {**wording.evidence(), **changes.evidence}, quoted
+    )
 
 
 def _fastest(subject: Subject, all_curves: Sequence[KernelCurves]) -> list[Finding]:
-    """One finding, however many scenes have variants."""
+    """One finding for all settings that have variants. The first is in its summary, and the others in its detail."""
     contests = [curves for curves in all_curves if len(curves.ranked) > 1]
     if not contests:
         return []
@@ -86,7 +90,9 @@ def _fastest(subject: Subject, all_curves: Sequence[KernelCurves]) -> list[Findi
         "fastest time_ns": best["time_ns"],
         "slowest time_ns": worst["time_ns"],
     }
-    return [Finding("fastest-variant", "answer", first + elsewhere, " ".join(others), evidence=evidence)]
+    return [
+        Finding("fastest-variant", "answer", first + elsewhere, " ".join(others), "", evidence, row_keys(best, worst))
+    ]
 
 
 def _variant(curves: KernelCurves, row: Row) -> str:
@@ -100,15 +106,17 @@ def _ties(curves: KernelCurves, best: Row, other: Row) -> bool:
 
 def _contest(subject: Subject, curves: KernelCurves) -> str:
     best, second, worst = (curves.row(curves.ranked[place]) for place in (0, 1, -1))
-    scene, count = _name(subject, curves, best, curves.variant_axes), len(curves.ranked)
+    kernel, count = _name(subject, curves, best, curves.variant_axes) + link_suffix(best), len(curves.ranked)
 
     def speed(row: Row) -> str:
+        """In the unit that suits both rows of the sentence."""
         if not curves.work:
-            return duration(row["time_ns"])
-        return (rate if curves.work == "bytes_moved" else flop_rate)(1 / curves.cost(row))
+            return duration(row["time_ns"], among=(best["time_ns"], worst["time_ns"]))
+        written = rate if curves.work == "bytes_moved" else flop_rate
+        return written(1 / curves.cost(row), among=[1 / curves.cost(worst)])
 
     if _ties(curves, best, worst):
-        words = f"The {count:,} variants of {scene} are equally fast, at {speed(best)}."
+        words = f"The {count:,} variants of {kernel} are equally fast, at {speed(best)}."
         best, worst = curves.widest_gap() or (best, worst)
         if curves.size and curves.cost(worst) > _CLEAR_LEAD * curves.cost(best):
             words += (
@@ -119,8 +127,8 @@ def _contest(subject: Subject, curves: KernelCurves) -> str:
     tied = f", level with {_variant(curves, second)}" if _ties(curves, best, second) else ""
     least, most = (traffic.moved if (traffic := traffic_of(row)) else 0 for row in (best, worst))
     is_wasteful = not curves.work and most > _MORE_TRAFFIC * least > 0
-    more = f", which moves {three_digits(most / least)} times the bytes" if is_wasteful else ""
+    more = f", which moves {format_number(most / least)} times the bytes" if is_wasteful else ""
     return (
-        f"{_variant(curves, best)} is the fastest of {count:,} variants of {scene}{tied}: {speed(best)}, against "
+        f"{_variant(curves, best)} is the fastest of {count:,} variants of {kernel}{tied}: {speed(best)}, against "
         f"{speed(worst)} for {'the slowest, ' * (count > 2)}{_variant(curves, worst)}{more}."
     )

@@ -1,12 +1,15 @@
-"""What a kernel's name tells, and its telling part."""
+"""Shortens kernels' names, and reads from them what kind of arithmetic a kernel does."""
 
 import re
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 
 from orchestrator.model.outcome import LaunchedKernel
+from orchestrator.model.text import shortened, without_parameters
 
-_LONGEST = 44
+_LONGEST_WITH_TEMPLATE, _LONGEST = 44, 60
+# What cuBLAS appends to the types and the tile size of a matrix multiply.
+_CUBLAS_TAIL = re.compile(r"(?<=\d)_(warpgroupsize|warpsize|stage)\d.*")
 # Libraries launch most of their work through a few templates, and name the work in an argument.
 _WRAPPER = re.compile(r"\w*elementwise_kernel\w*|reduce_kernel|Kernel\d?|device_kernel|multi_tensor_apply_kernel")
 _PLUMBING = re.compile(
@@ -24,26 +27,31 @@ _FP64 = re.compile(r"\bdouble\b|dgemm|f64|d884")
 
 @lru_cache(maxsize=4096)
 def short_kernel_name(name: str) -> str:
-    """A C++ name can run to a thousand characters, of which a few say what the kernel does."""
-    name = name.removeprefix("void ")
-    if len(name) > _LONGEST:
-        head, _, arguments = name.replace("(anonymous namespace)", "").partition("<")
-        name = head.partition("(")[0].rpartition("::")[2] or name
-        if _WRAPPER.fullmatch(name):
-            words = re.findall(r"\b[A-Za-z_]\w+", arguments)
-            name = next((word for word in words if not _PLUMBING.fullmatch(word)), name)
-    return name if len(name) <= _LONGEST else f"{name[: _LONGEST - 2]}.."
+    """The part of a kernel's name that says what it does. A C++ name can run to a thousand characters.
+
+    Parameters and namespaces go first, then template arguments, and last the middle: like names differ at the end.
+    """
+    signature = name.removeprefix("void ").replace("(anonymous namespace)::", "")
+    head, bracket, arguments = without_parameters(signature).partition("<")
+    short = head.rpartition("::")[2] or name
+    if _WRAPPER.fullmatch(short):
+        words = re.findall(r"\b[A-Za-z_]\w+", arguments)
+        if work := next((word for word in words if not _PLUMBING.fullmatch(word)), None):
+            short, bracket, arguments = work, "", ""
+    if len(whole := short + bracket + arguments) <= _LONGEST_WITH_TEMPLATE:
+        return whole
+    return shortened(_CUBLAS_TAIL.sub("", short) if "xmma" in short else short, _LONGEST)
 
 
 @lru_cache(maxsize=4096)
 def is_library_matmul(name: str) -> bool:
-    """Of cuBLAS, CUTLASS and their like, which hide their memory traffic behind arithmetic wherever they can."""
+    """Whether it is a matrix multiply of cuBLAS, CUTLASS or the like, which arithmetic usually limits."""
     return bool(_LIBRARY_MATMUL.search(name))
 
 
 @lru_cache(maxsize=4096)
 def arithmetic_of(name: str) -> str | None:
-    """Its probable unit: FP32, FP64, `tensor` for 16-bit types, or None for the tensor cores' other types."""
+    """The unit that a kernel probably uses: FP32, FP64, `tensor` for 16-bit types, or None for other tensor types."""
     is_fp64, is_library = _FP64.search(name), is_library_matmul(name)
     if _NO_TENSOR_CORES.search(name) or not (is_library or _MATMUL.search(name)):
         return "FP64" if is_fp64 else "FP32"
@@ -53,5 +61,5 @@ def arithmetic_of(name: str) -> str | None:
 
 
 def time_share(kernels: Sequence[LaunchedKernel], is_wanted: Callable[[str], bool]) -> float:
-    """From 0 to 1."""
+    """The share of a run's time, from 0 to 1, that it spends in the kernels whose names are wanted."""
     return sum([each.time_share for each in kernels if is_wanted(each.name)])

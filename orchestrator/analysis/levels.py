@@ -25,10 +25,14 @@ _L1_FADES_BY = 4
 _FASTEST_READS = 3
 # Where the next footprint is further off than this, an end is only known as a range.
 _SHARP_GAP = 1.05
+# An L2 whose latency rises below this share of its reported size is in several partitions.
+LEAST_OF_UNDIVIDED_L2 = 0.7
 
 
 @dataclass(frozen=True)
 class CacheLevel:
+    """One level of the memory hierarchy, as a plateau of the latency curve shows it."""
+
     name: str  # L1, near L2, far L2, L2 or DRAM.
     end_bytes: int | None  # The largest footprint at this level's latency. None for the last level.
     latency_cycles: float | None
@@ -39,7 +43,7 @@ class CacheLevel:
 
     @property
     def end_range(self) -> tuple[int, int] | None:
-        """Where it ends. Both are the same where the footprints around the end are within 5%."""
+        """The footprints between which it ends. Both are the same where they would be within 5%."""
         if not (self.end_bytes and self.beyond_bytes):
             return None
         is_sharp = self.beyond_bytes <= _SHARP_GAP * self.end_bytes
@@ -47,7 +51,7 @@ class CacheLevel:
 
 
 def cache_levels(record: Record) -> dict[str, list[CacheLevel]]:
-    """By GPU model, nearest level first. A model whose curves show no plateau is left out."""
+    """Each GPU model's levels, the nearest first. A model whose curves show no plateau is left out."""
     gpus, axes = gpus_by_model(record), setting_axes(record)
     by_model = grouped(ok_rows(record), lambda row: row["gpu_model"])
     found = {model: levels_in(rows, gpus[model], axes) for model, rows in by_model.items() if model in gpus}
@@ -55,7 +59,7 @@ def cache_levels(record: Record) -> dict[str, list[CacheLevel]]:
 
 
 def levels_in(rows: Sequence[Row], gpu: Gpu, axes: Sequence[str]) -> list[CacheLevel]:
-    """From the curve that shows the most levels. Like GPUs are pooled, so that no odd one speaks for them."""
+    """One model's levels, from the curve that shows the most. Its GPUs are pooled, so an odd one moves nothing."""
     curves = grouped(load_latencies(rows, aperture="device"), lambda row: setting_of(row, axes)).values()
     longest_first = sorted((curve for curve in curves if len(curve) > 1), key=len, reverse=True)
     levels: list[CacheLevel] = max((_levels_of_curve(curve, gpu) for curve in longest_first), key=len, default=[])

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from orchestrator.analysis.kernel_names import short_kernel_name, time_share
 from orchestrator.analysis.limits import ARITHMETIC, NEAR_PCT, arithmetic_unit
 from orchestrator.analysis.traffic import DRAM_BACKGROUND_BYTES, LEVELS, Traffic, sound_traffic_of
-from orchestrator.analysis.wording import duration, flop_rate, listed, percent, rate, some_of, three_digits
+from orchestrator.analysis.wording import listed, some_of
 from orchestrator.model.hardware import Gpu
+from orchestrator.model.numbers import duration, flop_rate, format_number, percent, rate
 from orchestrator.model.outcome import is_transfer
 from orchestrator.model.rows import CEILING_COLUMNS, Ceilings, Row, kernels_of
 from orchestrator.model.sizes import format_size
@@ -18,8 +19,8 @@ _BEYOND_PCT = 110
 _MOST_KERNELS = 4
 
 
-class Explained:
-    """One timed row."""
+class LimitWording:
+    """The words and numbers of the `kernel-limit` finding for one timed row."""
 
     def __init__(self, row: Row, gpu: Gpu, ceilings: Ceilings) -> None:
         self._row, self._gpu, self._ceilings = row, gpu, ceilings
@@ -38,9 +39,11 @@ class Explained:
         return "; ".join(filter(None, (limit, self._asked()))) + "."
 
     def detail(self) -> str:
+        """The sentences behind the verdict: the row's time, its traffic at each level, and likely causes."""
         return " ".join(self._sentences())
 
     def evidence(self) -> dict[str, float]:
+        """The numbers behind the verdict, by name."""
         names = ("time_ns", *CEILING_COLUMNS.values(), "asked_bytes_pct")
         served = self._traffic.served() if self._traffic else {}
         numbers = {name: self._row[name] for name in names if self._row[name] is not None}
@@ -78,14 +81,14 @@ class Explained:
         return f"{level} serves {self._part(level) or 'it'}" + f" at {self._speed(level)}" * self._is_own(level)
 
     def _part(self, level: str) -> str:
-        """Where caches serve much of the rest, which is why the kernel's bandwidth exceeds this level's rate."""
+        """`67% of its bytes` where a level beyond the caches serves only a part of them, and else nothing."""
         assert self._traffic
         served = self._traffic.served()
         is_part = level not in ("L1", "L2") and _MORE_THAN * served[level] < sum(served.values())
         return f"{self._share(level)} of its bytes" * is_part
 
     def _is_own(self, level: str) -> bool:
-        """False where DRAM's rate is largely that of other traffic."""
+        """Whether a level's rate is the kernel's own. DRAM's can be mostly background traffic."""
         assert self._traffic
         return level != "DRAM" or self._traffic.dram <= _MORE_THAN * self._traffic.moved
 
@@ -93,7 +96,7 @@ class Explained:
         gbps, ceiling = self._row["bandwidth_gbps"], self._ceilings.get("dram_read_gbps")
         rates = [self._arithmetic()] if self._unit else []
         if gbps and ceiling and self._row["aperture"] in (None, "device"):
-            rates.insert(0, f"{rate(gbps)}, where DRAM can read {rate(ceiling)}")
+            rates.insert(0, f"{rate(gbps, among=[ceiling])}, where DRAM can read {rate(ceiling, among=[gbps])}")
         return f"reaches {' and '.join(rates)}; no counters show which level serves it" if rates else None
 
     def _speed(self, level: str) -> str:
@@ -137,9 +140,9 @@ class Explained:
         if asked > traffic.moved * 1.01:  # A check reports that.
             return ""
         if asked * _MORE_THAN > traffic.moved:
-            return f"it asked for {min(1, asked / traffic.moved):.0%} of the bytes moved"
+            return f"it asked for {percent(round(100 * min(1, asked / traffic.moved)))} of the bytes moved"
         if self._computes:  # It reads its tiles again on purpose.
-            return f"it moves {three_digits(traffic.moved / asked)} times the bytes that it declares"
+            return f"it moves {format_number(traffic.moved / asked)} times the bytes that it declares"
         moved = {"its 32-byte sectors": traffic.sectors, "DRAM's traffic": traffic.dram * self._is_own("DRAM")}
         parts = [
             f"{percent(100 * asked / size)} of {what}" for what, size in moved.items() if size > _MORE_THAN * asked
@@ -150,10 +153,10 @@ class Explained:
         """With nothing declared, only what exceeds its own reads, or all of its memory, is surely too much."""
         memory = self._row["allocated_bytes"]
         if traffic.moved > traffic.sectors and traffic.dram_reads > _MORE_THAN * (traffic.reads + traffic.atomics) > 0:
-            times = three_digits(traffic.dram_reads / (traffic.reads + traffic.atomics))
+            times = format_number(traffic.dram_reads / (traffic.reads + traffic.atomics))
             return f"DRAM reads {times} times the sectors that it asked for"
         if memory and self._level == "DRAM" and traffic.dram > 2 * _MORE_THAN * memory + DRAM_BACKGROUND_BYTES:
-            return f"DRAM moves {three_digits(traffic.dram / memory)} times its {format_size(memory)} of memory"
+            return f"DRAM moves {format_number(traffic.dram / memory)} times its {format_size(memory)} of memory"
         return ""
 
     def _sentences(self) -> Iterator[str]:
@@ -169,13 +172,14 @@ class Explained:
         if self._gflops >= self._ceilings.get(ARITHMETIC["FP64"], 0) / 10 > 0 and (
             units := [unit for unit, name in ARITHMETIC.items() if name in self._ceilings]
         ):
+            among = [self._gflops, *(self._ceilings[ARITHMETIC[unit]] for unit in units)]
             shares = (
-                f"{percent(100 * self._gflops / ceiling)} of {UNIT_NAMES[unit]}'s {flop_rate(ceiling)}"
+                f"{percent(100 * self._gflops / ceiling)} of {UNIT_NAMES[unit]}'s {flop_rate(ceiling, among)}"
                 for unit in units
                 if self._gflops <= _BEYOND_PCT / 100 * (ceiling := self._ceilings[ARITHMETIC[unit]])
             )
             if said := list(shares):
-                yield f"Flops are declared without a type: {flop_rate(self._gflops)} is {listed(said)}."
+                yield f"Flops are declared without a type: {flop_rate(self._gflops, among)} is {listed(said)}."
         if self._limit == "launch":
             yield "Starting a launch, its first loads and its end take a few microseconds, whatever its size."
         if self._limit == "other":

@@ -23,7 +23,7 @@ _RATES = {
 
 
 def limit_columns(row: Row, kernels: Sequence[LaunchedKernel], site: Site, ceilings: Ceilings) -> dict[str, Any]:
-    """What cannot be told is left out."""
+    """A row's `serving_level`, `limited_by` and shares of each ceiling. A column that is unknown is left out."""
     if not (ns := row.get("time_ns")):
         return {}
     traffic = sound_traffic_of(row)

@@ -25,6 +25,7 @@ _SUMS = ((L1_HITS, L1_MISSES, L1_LOADS, (1,)), (L2_HITS, L2_MISSES, L2_SECTORS, 
 
 
 def adds_up(counters: Counters) -> bool:
+    """Whether hits and misses add up to their total, at both L1 and L2."""
     for *names, sectors_a_miss in _SUMS:
         hits, misses, total = (lookup(counters, str(name)) for name in names)
         if hits is None or misses is None or not total:
@@ -35,7 +36,7 @@ def adds_up(counters: Counters) -> bool:
 
 
 def variation(collections: Sequence[Counters], names: Iterable[str]) -> float:
-    """The ranges of these counters over the collections, added up."""
+    """How far these counters differ between collections: the sum of their ranges."""
     values = ([v for each in collections if (v := lookup(each, name)) is not None] for name in names)
     return sum(max(known) - min(known) for known in values if known)
 

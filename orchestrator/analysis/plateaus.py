@@ -14,12 +14,14 @@ _LEAST_RISE = 1.15
 
 
 class Plateau(NamedTuple):
+    """A stretch of a curve over which latency is flat."""
+
     first: int  # Indices into the curve, both inclusive.
     last: int
 
 
 def plateaus_of(sizes: Sequence[int], latencies: Sequence[float], settled_from: float) -> list[Plateau]:
-    """Each is clearly slower than the one before. From `settled_from` bytes on, one point is enough for one."""
+    """A curve's plateaus, each clearly slower than the last. From `settled_from` bytes on, one point makes one."""
     smooth = _without_spikes(latencies)
     tolerance = _tolerance(latencies)
     found: list[Plateau] = []

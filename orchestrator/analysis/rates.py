@@ -14,7 +14,10 @@ _HITS_OF = {
 
 
 def derived_rates(counters: Mapping[str, object]) -> dict[str, float]:
-    """A rate whose counters are missing, or that has no traffic, is left out. None is clamped."""
+    """The hit rates that these counters give, by column. One with missing counters or no traffic is left out.
+
+    A rate can exceed 100%, since its hits and its total come from different passes.
+    """
     rates = {}
     for rate, base in _HITS_OF.items():
         hits, total = lookup(counters, f"{base}_lookup_hit.sum"), lookup(counters, f"{base}.sum")

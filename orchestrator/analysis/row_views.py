@@ -1,4 +1,4 @@
-"""A table's rows as mappings that hold no values. A million dicts would take 3 GiB."""
+"""A table's rows as mappings that read from its columns. A million dicts would take 3 GiB."""
 
 from collections import ChainMap
 from collections.abc import Iterator, Mapping, Sequence
@@ -51,10 +51,11 @@ class _RowView(Mapping[str, Any]):
 
 
 def views_of(table: pd.DataFrame) -> list[Row]:
-    """With None for every kind of missing value."""
+    """The table's rows, with None for every kind of missing value."""
     columns = _Columns(table)
     return [_RowView(columns, index) for index in range(len(table))]
 
 
 def amended(row: Row, **values: object) -> Row:
+    """A row with some values replaced or added. The original is neither copied nor changed."""
     return ChainMap(values, cast(dict[str, Any], row))

@@ -11,11 +11,12 @@ from orchestrator.model.commands import command_for_point
 from orchestrator.model.hardware import Site
 from orchestrator.model.journal import Entry, Start
 from orchestrator.model.outcome import KernelResult, Outcome
-from orchestrator.model.rows import FIXED_COLUMNS, SITE_COLUMNS, Row, named_kernel
+from orchestrator.model.rows import FIXED_COLUMNS, SITE_COLUMNS, Row, check_columns, named_kernel
 from orchestrator.model.work import Curve, Point
 
 
 def site_columns(site: Site | None) -> dict[str, Any]:
+    """The columns that say where a point ran. All are None for one that was given no GPU."""
     if not site:
         return dict.fromkeys(SITE_COLUMNS)
     return {
@@ -29,7 +30,7 @@ def site_columns(site: Site | None) -> dict[str, Any]:
 
 
 def rows_of(start: Start, entry: Entry, with_limits: bool = False) -> Iterator[Row]:
-    """One a point, or one a kernel launch where the point has those."""
+    """An entry's rows: one for each point, or for each kernel launch of a point that records those."""
     common = site_columns(entry.site) | {"source": start.source} | (entry.vitals.columns() if entry.vitals else {})
     curves = {curve.id: (curve, curve.axes() | common) for curve in entry.curves}
     for outcome in entry.outcomes:
@@ -70,7 +71,7 @@ def _launched_kernels(outcome: Outcome, kernel: KernelResult | None) -> str | No
 def _measured(
     row: dict[str, Any], outcome: Outcome, kernel: KernelResult | None, entry: Entry, with_limits: bool
 ) -> Row:
-    """Adds what was measured to a row of the caller's own."""
+    """Adds the times, counters and checks to `row`, which it changes."""
     run, site = kernel or outcome, entry.site
     row |= {"bytes_moved": run.bytes_moved, "launched_kernels": _launched_kernels(outcome, kernel)}
     row["declared_flops"] = run.flops
@@ -80,7 +81,7 @@ def _measured(
             row["bandwidth_gbps"] = run.bytes_moved / run.timing.time_ns
             row |= {f"{name}_gbps": size / run.timing.time_ns for name, size in outcome.parts.items()}
     failed = failed_checks(outcome, site, kernel) if site else []
-    row |= {**derived_rates(run.counters), "failed_checks": "\n".join(failed) or None, **run.counters}
+    row |= {**derived_rates(run.counters), **check_columns(failed), **run.counters}
     if site and with_limits:
         row |= limit_columns(row, named_kernel(kernel.kernel) if kernel else outcome.launched, site, entry.ceilings)
     return row

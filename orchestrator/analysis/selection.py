@@ -23,12 +23,13 @@ PAST_L1 = ("cg", "volatile")
 
 
 def rows_in(record: Record) -> list[Row]:
-    """Each also has the access pattern that its workload declares, under PATTERN."""
+    """All of a sweep's rows. Each also has the access pattern that its workload declares, under PATTERN."""
     patterns = {name: workload.pattern for name, workload in record.sweep.workloads.items()}
     return views_of(record.results.assign(**{PATTERN: record.results["workload"].astype("category").map(patterns)}))
 
 
 def ok_rows(record: Record) -> list[Row]:
+    """The rows that were measured, and neither skipped nor failed."""
     return where(rows_in(record), status="ok")
 
 
@@ -42,6 +43,7 @@ def where(rows: Iterable[Row], **wanted: object) -> list[Row]:
 
 
 def grouped(rows: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+    """The items by their key, in the order in which the keys first appear."""
     groups = defaultdict(list)
     for row in rows:
         groups[key(row)].append(row)
@@ -62,6 +64,7 @@ def dense(rows: Iterable[Row], pattern: str, **wanted: object) -> list[Row]:
 
 
 def is_dense(row: Row, pattern: str) -> bool:
+    """Whether a row reads or writes every element, as `pattern` says, and has the built-in workload's parameters."""
     needed = ("footprint", "loops", "load", "eviction") if pattern == "read" else ("footprint", "loops")
     return row[PATTERN] == pattern and row.get("stride") == 1 and all(map(row.get, needed))
 
@@ -78,20 +81,23 @@ def load_latencies(rows: Iterable[Row], **wanted: object) -> list[Row]:
 
 
 def up_to(rows: Iterable[Row], size: float) -> list[Row]:
+    """The rows whose footprint is at most `size` bytes."""
     return [row for row in rows if row["footprint"] and row["footprint"] <= size]
 
 
 def past_every_cache(rows: Iterable[Row], gpu: Gpu) -> list[Row]:
+    """The rows whose footprint is at least twice L2, and twice all the L1s together."""
     size = 2 * max(gpu.l2_bytes, gpu.sms * gpu.l1_bytes)
     return [row for row in rows if row["footprint"] and row["footprint"] >= size]
 
 
 def well_inside_l2(rows: Iterable[Row], gpu: Gpu) -> list[Row]:
-    """An L2 of two halves may keep a copy in each, and starts to evict before a half is full."""
+    """The rows of up to a quarter of L2. Two halves may each keep a copy, and evict before they are full."""
     return up_to(rows, gpu.l2_bytes / 4)
 
 
 def gpus_by_model(record: Record) -> dict[str, Gpu]:
+    """One GPU of each model in the sweep."""
     return {gpu.model: gpu for node in record.nodes for gpu in node.gpus}
 
 
@@ -112,5 +118,5 @@ def setting_of(row: Row, axes: Sequence[str]) -> tuple[Any, ...]:
 
 
 def place_of(row: Row) -> Place | None:
-    """Only where the topology asked for that very one."""
+    """The GPU or pair that a row's topology asked for. None where any of its kind could have stood in."""
     return None if row["topology"] in FLOATING_WORDS else (row["node"], row["gpu"], row["peer_gpu"])

@@ -16,7 +16,10 @@ def is_one_sound_launch(row: Row) -> bool:
 
 
 def levels_serving(row: Row, gpu: Gpu) -> set[str]:
-    """Empty where levels share the bytes, or the counters are missing. Either half of L2 is also `L2`."""
+    """The names of the level that served all of a read. Empty where levels share it, or counters are missing.
+
+    Either half of L2 also has the name `L2`.
+    """
     loads, l1_hits, reads, hits, fetched = (
         lookup(row, name) for name in (L1_LOADS, L1_HITS, L2_READS, L2_HITS, DRAM_READ_BYTES)
     )

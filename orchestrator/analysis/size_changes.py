@@ -1,12 +1,14 @@
 """Says at which sizes a kernel's serving level, and what limits it, change."""
 
+from collections.abc import Mapping, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
 import pandas as pd
 
 from orchestrator.analysis.limits import ARITHMETIC
-from orchestrator.analysis.wording import percent, size_label
+from orchestrator.analysis.wording import size_label
+from orchestrator.model.numbers import percent
 from orchestrator.model.rows import CEILING_COLUMNS
 
 # On a cache's edge the level goes back and forth, in stretches shorter than this share of the sizes.
@@ -19,13 +21,22 @@ class _Stretch(NamedTuple):
     label: str
 
 
-def size_changes(results: pd.DataFrame, index: pd.Index, axis: str) -> tuple[str, dict[str, float]]:
-    """A sentence, or nothing where all sizes are alike, and its numbers. `index` has a row a size, rising."""
+class SizeChanges(NamedTuple):
+    """A sentence on how a kernel changes with its size. It is empty where all sizes are alike."""
+
+    sentence: str = ""
+    evidence: Mapping[str, float] = {}
+    quoted: Sequence[object] = ()  # The rows whose sizes it names, by their index in the results.
+
+
+def size_changes(results: pd.DataFrame, index: pd.Index, axis: str) -> SizeChanges:
+    """`index` picks one row of the results for each value of the size `axis`, from the smallest."""
     rows = results[[axis, "serving_level", "limited_by", *CEILING_COLUMNS.values()]].loc[index]
     sizes, end = rows[axis].tolist(), len(rows) - 1
-    clauses, evidence = [], {}
+    clauses, evidence, quoted = [], {}, []
 
     def size(place: int) -> str:
+        quoted.append(index[place])
         return size_label(axis, sizes[place])
 
     if len(levels := _stretches(rows["serving_level"])) > 1:
@@ -47,11 +58,12 @@ def size_changes(results: pd.DataFrame, index: pd.Index, axis: str) -> tuple[str
             evidence[f"arithmetic from {axis}"] = sizes[first]
     sentence = "; ".join(clauses)
     is_name = sentence.startswith(("sysmem", "peer"))
-    return sentence and f"{sentence[0] if is_name else sentence[0].upper()}{sentence[1:]}.", evidence
+    sentence = sentence and f"{sentence[0] if is_name else sentence[0].upper()}{sentence[1:]}."
+    return SizeChanges(sentence, evidence, quoted)
 
 
 def _stretches(labels: "pd.Series[str]") -> list[_Stretch]:
-    """The longest of each label, in order."""
+    """The longest run of each label, in order of size."""
     longest: dict[str, _Stretch] = {}
     first = 0
     for label, alike in groupby(labels.fillna("").tolist()):

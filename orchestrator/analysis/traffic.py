@@ -30,7 +30,7 @@ DRAM_BACKGROUND_BYTES = 2**18  # What is not the kernel's comes in bursts of up 
 
 
 class Traffic(NamedTuple):
-    """In bytes, of whole sectors."""
+    """The bytes that one run moved at each level, counted in whole sectors."""
 
     l1_loads: float  # Global loads. TMA and texture loads are not among them, but are among `reads`.
     l1_hits: float
@@ -48,6 +48,7 @@ class Traffic(NamedTuple):
 
     @property
     def writes(self) -> float:
+        """Stores and atomics together."""
         return self.stores + self.atomics
 
     @property
@@ -59,11 +60,12 @@ class Traffic(NamedTuple):
 
     @property
     def dram(self) -> float:
+        """DRAM's reads and writes together."""
         return self.dram_reads + self.dram_writes
 
     @property
     def moved(self) -> float:
-        """By the SMs or by DRAM, whichever is more."""
+        """The bytes that the SMs touched, or those that DRAM moved where they are clearly more."""
         dram, sectors = self.dram, self.sectors
         return dram if dram > sectors + DRAM_BACKGROUND_BYTES else sectors
 
@@ -77,12 +79,13 @@ class Traffic(NamedTuple):
         return ("sysmem", self.sysmem, self.sysmem_hits), ("peer", self.peer, self.peer_hits)
 
     def reads_among(self, size: float, hits: float = 0) -> tuple[float, float]:
-        """The least and the most of an aperture's bytes that can be reads, but for `hits`."""
+        """The least and the most of an aperture's `size` bytes that can be reads, not counting `hits`."""
         if size > self.reads + self.writes:  # NVLink's counters saw what L2's totals did not.
             return 0, size
         return max(0, size - self.writes - hits), max(0, min(size, self.reads) - hits)
 
     def is_one_way(self, size: float) -> bool:
+        """Whether an aperture's `size` bytes could all be reads, or all be writes."""
         least, most = self.reads_among(size)
         return most == size or least == 0
 
@@ -118,7 +121,7 @@ class Traffic(NamedTuple):
 
 
 def traffic_of(row: Mapping[str, Any]) -> Traffic | None:
-    """None where a counter is missing, or where none saw the peer memory that the row used."""
+    """A row's traffic. None where a counter is missing, or where none saw the peer memory that the row used."""
     counts = [SECTOR_BYTES * count for name in _SECTORS if (count := lookup(row, name)) is not None]
     dram_reads, dram_writes = lookup(row, DRAM_READ_BYTES), lookup(row, DRAM_WRITE_BYTES)
     if len(counts) < len(_SECTORS) or dram_reads is None or dram_writes is None:
@@ -140,18 +143,18 @@ def traffic_of(row: Mapping[str, Any]) -> Traffic | None:
 
 
 def _far_read_hits(row: Mapping[str, Any], name: str, size: float, least_hits: float, writes: float) -> float:
-    """Of the `size` bytes in an aperture's counter. `least_hits` are those that no other aperture can account for."""
+    """The read hits among an aperture's `size` bytes. `least_hits` are those that no other aperture explains."""
     own = lookup(row, name.replace(".sum", "_lookup_hit.sum"))
     return max(0, min(size, least_hits if own is None else SECTOR_BYTES * own) - writes)
 
 
 def sound_traffic_of(row: Row) -> Traffic | None:
-    """None also where the counters describe no one launch."""
+    """As `traffic_of`, but also None under warm kernel replay, whose counters describe no one launch."""
     return None if is_warm_replay(row) else traffic_of(row)
 
 
 def store_hit_pct(row: Mapping[str, Any], traffic: Traffic) -> float | None:
-    """Without the stores' own counter, it is known only where the reads explain every miss."""
+    """The stores' L2 hit rate. Without their own counter, it is known only where reads explain every miss."""
     if row["l2_write_hit_pct"] is not None or not traffic.stores:
         return cast(float | None, row["l2_write_hit_pct"])
     if not traffic.reads and not traffic.atomics:

@@ -1,54 +1,24 @@
-"""How findings and comparisons write numbers and names."""
+"""How findings and comparisons name rows, and join words into lists."""
 
 from collections.abc import Collection, Iterable, Sequence
 
 from orchestrator.analysis.kernel_names import short_kernel_name
+from orchestrator.model.hardware import SELF_LINK, site_label
 from orchestrator.model.journal import StoredSweep
 from orchestrator.model.plurals import counted
 from orchestrator.model.rows import Row
 from orchestrator.model.sizes import format_size
+from orchestrator.model.topology import FLOATING_WORDS
 from orchestrator.model.work import curve_label
 
 
-def three_digits(number: float) -> str:
-    return f"{number:,.0f}" if abs(number) >= 99.95 else f"{number:.3g}"
-
-
-def rate(gbps: float) -> str:
-    return f"{three_digits(gbps / 1000)} TB/s" if gbps >= 999.5 else f"{three_digits(gbps)} GB/s"
-
-
-def flop_rate(gflops: float) -> str:
-    return f"{three_digits(gflops / 1000)} TFLOP/s" if gflops >= 999.5 else f"{three_digits(gflops)} GFLOP/s"
-
-
 def size_label(axis: str, size: float) -> str:
+    """A value of the axis that sets a kernel's size: `4 MiB` for the footprint, or else as in `n=4,096`."""
     return format_size(size) if axis == "footprint" else f"{axis}={size:,}"
 
 
-def duration(ns: float) -> str:
-    for unit, scale in (("s", 1e9), ("ms", 1e6), ("us", 1e3)):
-        if ns >= 10 * scale:
-            return f"{three_digits(ns / scale)} {unit}"
-    return f"{three_digits(ns)} ns"
-
-
-def quantity(metric: str, value: float) -> str:
-    return rate(value) if metric == "bandwidth_gbps" else duration(value)
-
-
-def percent(pct: float) -> str:
-    """With decimals wherever rounding would claim all or nothing."""
-    if 0 < abs(pct) < 0.01:
-        return "under 0.01%"
-    return f"{pct:.2g}%" if abs(pct) < 9.95 else f"{pct:.1f}%" if 99 < pct < 99.95 else f"{pct:,.0f}%"
-
-
-def closeness(gap_pct: float) -> str:
-    return f"within {percent(max(gap_pct, 0.01))}" if gap_pct else "exactly"
-
-
 def listed(words: Iterable[str], joined_by: str = "and") -> str:
+    """`a, b and c`. There must be at least one word."""
     *others, last = words
     return f"{', '.join(others)} {joined_by} {last}" if others else last
 
@@ -61,10 +31,34 @@ def some_of(words: Sequence[str], most: int, noun: str = "") -> str:
 
 
 def label_of(sweep: StoredSweep, row: Row, without: Collection[str] = ()) -> str:
+    """A row's workload, its value on each axis that the sweep varies except those in `without`, and its kernel."""
     axes = {axis: row[axis] for axis in ("workload", *sweep.grid.axes) if row.get(axis) is not None}
     label = curve_label(sweep, {axis: value for axis, value in axes.items() if axis not in without})
     return f"{label} [{short_kernel_name(row['kernel'])}]" if row["kernel"] else label
 
 
 def point_label(sweep: StoredSweep, row: Row, without: Collection[str] = ()) -> str:
+    """A row's label with its footprint and place, as in `read load=cg at 4 MiB on node1:gpu5`."""
+    return sized_label(sweep, row, without) + place_suffix(row)
+
+
+def sized_label(sweep: StoredSweep, row: Row, without: Collection[str] = ()) -> str:
+    """A row's label with its footprint, for a sentence that is about several GPUs or names them itself."""
     return label_of(sweep, row, without) + (f" at {format_size(row['footprint'])}" if row["footprint"] else "")
+
+
+def place_name(row: Row) -> str:
+    """The GPU or pair that a row ran on, or the node where all of its GPUs worked together."""
+    if row["topology"] == "all_to_host":
+        return str(row["node"])
+    return site_label(row["node"], row["gpu"], row["peer_gpu"])
+
+
+def place_suffix(row: Row) -> str:
+    """` on node1:gpu0-gpu1 over NV18`. The GPUs are left out where the topology lets any of their kind stand in."""
+    return ("" if row["topology"] in FLOATING_WORDS else f" on {place_name(row)}") + link_suffix(row)
+
+
+def link_suffix(row: Row) -> str:
+    """` over NV18`, or nothing for a row that used no link between GPUs."""
+    return "" if row["link"] in (None, SELF_LINK) else f" over {row['link']}"

@@ -1,7 +1,6 @@
 """`run`, `sweep`, `session` and `load`, for programs and notebooks."""
 
 import json
-import math
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -133,10 +132,7 @@ def _result(running: Session, overrides: Sequence[str], config_dir: Path | None,
     from orchestrator.tracking.uploader import Upload
 
     record, upload = read_record(folder), Upload.of(folder)
-    findings = [
-        Finding(**each | {"evidence": {name: math.nan if n is None else n for name, n in each["evidence"].items()}})
-        for each in json.loads((folder.path / FINDINGS_FILE).read_bytes())["findings"]
-    ]
+    findings = list(map(Finding.from_json, json.loads((folder.path / FINDINGS_FILE).read_bytes())["findings"]))
     link = upload.link if upload else None
     passed = json.loads(file.read_bytes())["passed"] if (file := folder.path / VERDICT_FILE).exists() else None
     atlas = json.loads(file.read_bytes()) if (file := folder.path / ATLAS_FILE).exists() else None

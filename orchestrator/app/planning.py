@@ -32,11 +32,11 @@ def load_sweep(overrides: Sequence[str], config_dir: Path | None) -> tuple[Sweep
     if sweep.tracking.uri:
         config_yaml = _with_uri(config_yaml, public_address(sweep.tracking.uri))
     refuse_past_limit(count_points(sweep))
-    expected = (name for each in sweep.workloads.values() for name in each.counters_named())
-    if own := {*sweep.counters, *sweep.peer_counters, *expected} - shipped_counters():
-        from orchestrator.measure.chips import check_spelling
+    expected = {name for each in sweep.workloads.values() for name in each.counters_named()}
+    if {*sweep.counters, *sweep.peer_counters, *expected} - (shipped := shipped_counters()):
+        from orchestrator.measure.counter_names import with_full_names
 
-        check_spelling(sorted(own))
+        sweep = with_full_names(sweep, expected - shipped)
     cluster = sweep.cluster
     for key, kind in (("address", "ray"), ("topology", "declared")):
         if getattr(cluster, key) and cluster.kind != kind:

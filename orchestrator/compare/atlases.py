@@ -9,6 +9,8 @@ from orchestrator.model.atlas import PARTS, Atlas, Figure
 
 @dataclass(frozen=True)
 class FigureRow:
+    """One figure of several atlases."""
+
     part: str
     name: str
     figures: list[Figure]  # Of each atlas.
@@ -16,7 +18,7 @@ class FigureRow:
 
 
 def side_by_side(atlases: Sequence[Atlas], threshold_pct: float) -> list[FigureRow]:
-    """Tables are left out."""
+    """A row for each figure that applies to any of the atlases. Figures that are tables are left out."""
     rows = []
     for part in PARTS:
         of_each = [atlas.parts.get(part, {}) for atlas in atlases]

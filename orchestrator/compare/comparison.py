@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import get_args
 
-from orchestrator.compare.differences import Difference, Differences, Kind
+from orchestrator.compare.differences import Difference, DifferenceKind, Differences
 from orchestrator.compare.gaps import gaps_in, is_asked_for
 from orchestrator.compare.matching import match_settings
 from orchestrator.compare.notes import notes_on
@@ -17,17 +17,19 @@ from orchestrator.model.rows import AXIS_COLUMNS, SITE_COLUMNS
 COLUMNS_COMPARED = (
     *AXIS_COLUMNS,
     *(name for name in SITE_COLUMNS if name != "gpu_uuid"),
-    *("point", "status", "reason", "auto_parameter", "kernel", "timed", "failed_checks", "warnings"),
+    *("point", "status", "reason", "auto_parameter", "kernel", "timed", "failed_checks_json", "warnings"),
     *("time_ns", "noise_pct", "bandwidth_gbps", "latency_ns", "sm_clock_mhz"),
 )
 
 
 @dataclass(frozen=True)
 class Comparison:
+    """What differs between a baseline sweep and a candidate, which are named by their ids."""
+
     baseline: str
     candidate: str
     threshold_pct: float
-    compared: int  # The candidate's points that have a like in the baseline.
+    compared: int  # The candidate's points that have a match in the baseline.
     only_in_baseline: int
     only_in_candidate: int
     differences: list[Difference]  # Regressions first, the largest first.
@@ -36,16 +38,22 @@ class Comparison:
 
     @property
     def regressions(self) -> list[Difference]:
+        """The differences that fail the candidate."""
         return [difference for difference in self.differences if difference.is_regression]
 
     @property
     def passes(self) -> bool:
+        """Whether the candidate has no regression, and measured all that it had to."""
         return not (self.regressions or self.gaps)
 
 
 def compare(
     baseline: Record, candidate: Record, threshold_pct: float = DEFAULT_THRESHOLD_PCT, allows_subset: bool = False
 ) -> Comparison:
+    """Compares two sweeps. With `allows_subset`, the candidate may lack some of the baseline's points and GPUs.
+
+    Raises InputError where the two are not comparable.
+    """
     _refuse_mixed_methods(baseline, candidate)
     if candidate.source != "measured":
         # A job that has no GPU plays the recording, and must not pass a gate with it.
@@ -69,7 +77,9 @@ def compare(
         differences.new_points,
         _run_points(baseline) - differences.old_points,
         _run_points(candidate) - differences.new_points,
-        sorted(differences.found, key=lambda each: (get_args(Kind).index(each.kind), -abs(each.change_pct or 0))),
+        sorted(
+            differences.found, key=lambda each: (get_args(DifferenceKind).index(each.kind), -abs(each.change_pct or 0))
+        ),
         list(gaps_in(candidate, baseline, allows_subset)),
         list(notes_on(baseline, candidate)),
     )

@@ -8,21 +8,23 @@ from typing import Literal
 
 from orchestrator.analysis.selection import grouped, place_of, where
 from orchestrator.analysis.wording import label_of
-from orchestrator.compare.matching import Setting, site_of
-from orchestrator.compare.series import Series, series_of
+from orchestrator.compare.costs import Costs, costs_of
+from orchestrator.compare.matching import SettingMatches, site_of
 from orchestrator.compare.shifts import shifts_between
 from orchestrator.model.hardware import site_label
 from orchestrator.model.journal import StoredSweep
-from orchestrator.model.rows import Row, check_lines
+from orchestrator.model.rows import Row, checks_of
 
-Kind = Literal["failed", "check", "slower", "skipped", "incomparable", "missing", "faster", "fixed"]
+DifferenceKind = Literal["failed", "check", "slower", "skipped", "incomparable", "missing", "faster", "fixed"]
 Footprint = int | None
 _BySite = dict[Hashable, set[Footprint]]
 
 
 @dataclass(frozen=True)
 class Difference:
-    kind: Kind
+    """One way in which a curve differs from its baseline, at some of its footprints."""
+
+    kind: DifferenceKind
     curve: str
     site: str  # The GPU or pair where the topology names one, else the model and link.
     footprints: tuple[Footprint, ...]
@@ -36,6 +38,7 @@ class Difference:
 
     @property
     def is_regression(self) -> bool:
+        """Whether it fails the candidate."""
         return self.kind not in ("faster", "fixed")
 
 
@@ -44,15 +47,15 @@ class _Side:
 
     def __init__(self, rows: Sequence[Row]) -> None:
         self.rows, ok = rows, where(rows, status="ok")
-        self.series = series_of(ok)
+        self.costs = costs_of(ok)
         self.is_from_ncu = any(row["timed"] == "ncu" for row in ok)
         self.at = {size: _deciding(alike) for size, alike in grouped(rows, itemgetter("footprint")).items()}
-        self.checks = {(row["footprint"], rule): words for row in ok for rule, words in check_lines(row)}
+        self.checks = {(row["footprint"], check.rule): check.message for row in ok for check in checks_of(row)}
 
 
 @dataclass
 class Differences:
-    """Gathers them a setting at a time, and keeps no rows."""
+    """Gathers the differences between two sweeps, one setting at a time so that no rows are kept."""
 
     baseline: StoredSweep
     candidate: StoredSweep
@@ -62,7 +65,8 @@ class Differences:
     old_points: int = 0
     new_points: int = 0
 
-    def add(self, setting: Setting) -> None:
+    def add(self, setting: SettingMatches) -> None:
+        """Compares the curves of one setting, and notes the points that the candidate lacks."""
         reached: _BySite = defaultdict(set)
         compared: _BySite = defaultdict(set)
         for matches in grouped(setting.matches, lambda match: id(match.before)).values():
@@ -85,12 +89,12 @@ class Differences:
         self.found += _status_changes(before, after, *names)
         self.found += _new_check_failures(before, after, *names)
         judged = {size for size in shared if "failed" in (before.at[size]["status"], after.at[size]["status"])}
-        old, new = before.series, after.series
+        old, new = before.costs, after.costs
         # ncu's duration of a program's kernels is not comparable with any other time.
         if old and new and old.metric == new.metric and before.is_from_ncu == after.is_from_ncu:
-            judged |= {size or None for size in old.samples.keys() & new.samples.keys()}
+            judged |= {size or None for size in old.estimates.keys() & new.estimates.keys()}
             self.found += _speed_changes(old, new, self.threshold_pct, *names)
-        had_a_value = {size or None for size in old.samples} if old else set()
+        had_a_value = {size or None for size in old.estimates} if old else set()
         if unjudged := {size for size in (shared & had_a_value) - judged if after.at[size]["status"] == "ok"}:
             found = _measure_of(after) if _measure_of(after) != _measure_of(before) else "none"
             reason = f"The baseline has {_measure_of(before)}, and the candidate has {found}."
@@ -105,7 +109,7 @@ class Differences:
 
 
 def _measure_of(side: _Side) -> str:
-    return f"{side.series.metric}{' from ncu' * side.is_from_ncu}" if side.series else "none"
+    return f"{side.costs.metric}{' from ncu' * side.is_from_ncu}" if side.costs else "none"
 
 
 def _points_run(rows: Sequence[Row], sizes: set[Footprint]) -> int:
@@ -127,16 +131,16 @@ def _site(row: Row) -> str:
     return f"{row['gpu_model']} {row['link'] or ''}".rstrip()
 
 
-def _speed_changes(before: Series, after: Series, threshold_pct: float, curve: str, site: str) -> Iterator[Difference]:
+def _speed_changes(before: Costs, after: Costs, threshold_pct: float, curve: str, site: str) -> Iterator[Difference]:
     for shift in shifts_between(before, after, threshold_pct):
         footprints = tuple(size or None for size in shift.footprints)
         numbers = shift.before, shift.after, shift.change_pct, shift.tolerance_pct
-        kind: Kind = "slower" if shift.is_worse else "faster"
+        kind: DifferenceKind = "slower" if shift.is_worse else "faster"
         yield Difference(kind, curve, site, footprints, shift.is_whole_curve, after.metric, *numbers)
 
 
 def _status_changes(before: _Side, after: _Side, curve: str, site: str) -> Iterator[Difference]:
-    def kind_at(size: Footprint) -> Kind | None:
+    def kind_at(size: Footprint) -> DifferenceKind | None:
         statuses = before.at[size]["status"] if size in before.at else None, after.at[size]["status"]
         if statuses[1] == "failed":
             return "failed"
@@ -157,7 +161,7 @@ def _new_check_failures(before: _Side, after: _Side, curve: str, site: str) -> I
 
 
 def _deciding(rows: Sequence[Row]) -> Row:
-    """Of rows pooled at one footprint: a failure under any profiler counts, unless other GPUs ran the point."""
+    """The row whose status counts at one footprint: a failure under any profiler, unless another GPU ran it."""
     if len(rows) == 1:
         return rows[0]
     by_place = grouped(rows, place_of).values()

@@ -14,7 +14,7 @@ from orchestrator.model.topology import FLOATING_WORDS
 
 
 def is_asked_for(record: Record) -> Callable[[Row], bool]:
-    """False for a footprint that refinement added, since another run may add others."""
+    """A test of whether the grid named a row's footprint. Refinement may add other ones in another run."""
     gpus = gpus_by_model(record)
 
     @cache
@@ -26,6 +26,7 @@ def is_asked_for(record: Record) -> Callable[[Row], bool]:
 
 
 def gaps_in(candidate: Record, baseline: Record, allows_subset: bool) -> Iterator[str]:
+    """Why the candidate as a whole cannot pass: it is unfinished, or has fewer GPUs or pairs than the baseline."""
     if candidate.remaining != 0:
         left = f", with {counted(candidate.remaining, 'point')} still to run" if candidate.remaining else ""
         yield f"The candidate is unfinished{left}. `cachesweep resume` finishes it."

@@ -1,26 +1,30 @@
-"""Pairs the curves of one sweep with their like in another, by axes and hardware and never by id."""
+"""Pairs the curves of one sweep with those of another, by axes and hardware and never by id."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from orchestrator.analysis.selection import Place, grouped, place_of, rows_in, setting_axes, setting_of
-from orchestrator.compare.series import with_programs_summed
+from orchestrator.compare.costs import with_programs_summed
 from orchestrator.model.record import Record
 from orchestrator.model.rows import Row
 
 
 class Match(NamedTuple):
+    """A curve of the candidate, and the baseline's rows to compare it with."""
+
     before: Sequence[Row]  # Empty where the baseline has nothing like it. It may pool several GPUs.
     after: Sequence[Row]
 
 
-class Setting(NamedTuple):
+class SettingMatches(NamedTuple):
+    """The curves of both sweeps that have one setting of the axes."""
+
     before: Sequence[Row]  # All that the baseline has of it.
     matches: list[Match]  # One for each place where the candidate has it.
 
 
-def match_settings(baseline: Record, candidate: Record) -> Iterator[Setting]:
-    """Every setting of either sweep."""
+def match_settings(baseline: Record, candidate: Record) -> Iterator[SettingMatches]:
+    """Pairs the curves of every setting that either sweep has."""
     # A parameter that only one side has, as after a workload gained one, cannot tell points apart.
     axes = (*(axis for axis in setting_axes(candidate) if axis in setting_axes(baseline)), "kernel")
     old, new = _placed_rows(baseline), _placed_rows(candidate)
@@ -35,7 +39,7 @@ def match_settings(baseline: Record, candidate: Record) -> Iterator[Setting]:
             same = at_place.get((model, place)) if place else None
             alike = same or on_hardware.get((model, link))
             matches.append(Match(alike or _only_stand_in(on_hardware, None if across_models else model, link), curve))
-        yield Setting(earlier, matches)
+        yield SettingMatches(earlier, matches)
 
 
 def _are_different_models(old: Sequence[Row], new: Sequence[Row]) -> bool:
@@ -49,6 +53,7 @@ def _placed_rows(record: Record) -> list[Row]:
 
 
 def site_of(row: Row) -> tuple[str, str | None, Place | None]:
+    """What a row ran on: the model, the kind of link, and the very GPU or pair where its topology names one."""
     return row["gpu_model"], row["link"], place_of(row)
 
 

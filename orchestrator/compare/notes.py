@@ -10,6 +10,7 @@ _CLOCK_CHANGE = 0.01
 
 
 def notes_on(baseline: Record, candidate: Record) -> Iterator[str]:
+    """A sentence for each change of hardware, software, clock or source, and for warnings."""
     if baseline.source == "recorded":
         yield "The baseline is the bundled recording, which was measured on another machine."
     old, new = _circumstances(baseline), _circumstances(candidate)

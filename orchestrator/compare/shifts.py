@@ -1,4 +1,4 @@
-"""Finds where one series differs from another by more than two runs of the same thing would."""
+"""Finds where one curve differs from another by more than two runs of the same thing would."""
 
 import math
 from bisect import bisect_left, bisect_right
@@ -7,7 +7,7 @@ from itertools import groupby
 from statistics import median
 from typing import NamedTuple
 
-from orchestrator.compare.series import Series
+from orchestrator.compare.costs import Costs
 
 DEFAULT_THRESHOLD_PCT = 3.0
 _STANDARD_ERRORS = 4
@@ -22,8 +22,11 @@ _SHARED_JITTER = 1 / 8
 
 
 class Shift(NamedTuple):
+    """A stretch of footprints over which a curve got faster or slower."""
+
     footprints: Sequence[int]
-    before: float  # At the footprint whose change is the median one.
+    quoted_footprint: int  # The one whose change is the median one, and that `before` and `after` are of.
+    before: float
     after: float
     tolerance_pct: float
     is_worse: bool
@@ -31,6 +34,7 @@ class Shift(NamedTuple):
 
     @property
     def change_pct(self) -> float:
+        """The change from `before` to `after`."""
         return 100 * (self.after / self.before - 1)
 
 
@@ -41,12 +45,12 @@ class _Pair(NamedTuple):
     jitter: float
 
 
-def shifts_between(before: Series, after: Series, threshold_pct: float = DEFAULT_THRESHOLD_PCT) -> list[Shift]:
-    """A shift of the whole curve, and stretches that differ by something else."""
+def shifts_between(before: Costs, after: Costs, threshold_pct: float = DEFAULT_THRESHOLD_PCT) -> list[Shift]:
+    """The shifts from one curve to another: that of the whole curve, if any, and of stretches that differ from it."""
     pairs = [
         _Pair(size, math.log(new.value / old.value), math.hypot(old.noise, new.noise), max(old.jitter, new.jitter))
-        for size, new in after.samples.items()
-        if (old := before.samples.get(size))
+        for size, new in after.estimates.items()
+        if (old := before.estimates.get(size))
     ]
     threshold = math.log1p(threshold_pct / 100)
     if all(abs(pair.change) <= threshold for pair in pairs):
@@ -54,9 +58,10 @@ def shifts_between(before: Series, after: Series, threshold_pct: float = DEFAULT
 
     def shift(part: Sequence[_Pair], tolerance: float, is_whole_curve: bool) -> Shift:
         middle = sorted(part, key=lambda pair: pair.change)[len(part) // 2]
-        old, new = (series.samples[middle.footprint].value for series in (before, after))
+        old, new = (costs.estimates[middle.footprint].value for costs in (before, after))
         is_worse = (new < old) == (after.metric == "bandwidth_gbps")
-        return Shift([pair.footprint for pair in part], old, new, 100 * math.expm1(tolerance), is_worse, is_whole_curve)
+        footprints = [pair.footprint for pair in part]
+        return Shift(footprints, middle.footprint, old, new, 100 * math.expm1(tolerance), is_worse, is_whole_curve)
 
     found = []
     overall, overall_tolerance = _overall_change(pairs, threshold)
@@ -101,8 +106,8 @@ def _local_noise(pairs: Sequence[_Pair], at: int) -> float:
 
 
 class _Edges:
-    def __init__(self, series: Series) -> None:
-        self._series, self._sizes = series, list(series.samples)
+    def __init__(self, costs: Costs) -> None:
+        self._costs, self._sizes = costs, list(costs.estimates)
 
     def allowance(self, size: int) -> float:
         """How much the value at `size` would change if the nearest cache edge drifted."""
@@ -118,7 +123,7 @@ class _Edges:
     def _step(self, size: int, other: int) -> float:
         small, large = sorted((size, other))
         width = math.log(large / small)
-        rise = math.log(self._series.samples[large].value / self._series.samples[small].value)
+        rise = math.log(self._costs.estimates[large].value / self._costs.estimates[small].value)
         # Away from any edge, a launch's time lies between constant and proportional to its size.
-        smooth_rise = 0 if self._series.metric == "latency_ns" else width
+        smooth_rise = 0 if self._costs.metric == "latency_ns" else width
         return max(-rise, rise - smooth_rise, 0) * min(1, math.log(_EDGE_DRIFT) / width)

@@ -21,6 +21,7 @@ from orchestrator.config.grid import as_list, build_grid
 from orchestrator.config.overrides import GROUPS, Overrides, parse_overrides
 from orchestrator.config.workloads import axes_of, load_workload
 from orchestrator.model.base import Frozen
+from orchestrator.model.counter_patterns import checked_entry
 from orchestrator.model.errors import InputError, unknown_value
 from orchestrator.model.sweep import (
     ClusterSettings,
@@ -161,12 +162,13 @@ def _counters(key: str, given: Any, files: ConfigFiles) -> tuple[dict[str, str],
     labels: dict[str, str] = {}
     named = set()
     for name in (str(each).strip() for each in (as_list(key, given) if given else ())):
-        if "__" in name:
-            labels.setdefault(name.lower(), name.lower())
-            named.add(name.lower())
+        if "__" in name or ":" in name:
+            entry = checked_entry(key, name)
+            labels.setdefault(entry, entry)
+            named.add(entry)
         elif name.lower() in map(str.lower, sets):
             path = files.find(key, "counters", name)
-            members = {str(metric): label for label, metric in load_mapping(path).items()}
+            members = {checked_entry(str(path), str(metric)): label for label, metric in load_mapping(path).items()}
             labels |= members
             named.update(() if path.is_relative_to(CONF) else members)
         else:

@@ -12,6 +12,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, QuotedString, Transformer
 from hydra.errors import HydraException
 
+from orchestrator.model.counter_patterns import REGEX, entries_in
 from orchestrator.model.errors import InputError
 from orchestrator.model.sweep import MOST_POINTS
 
@@ -27,6 +28,8 @@ _TEXT_KEYS = (
     "cluster.topology",
     "profiler.ncu_path",
 )
+# Hydra's grammar refuses most of what a regular expression is made of.
+_UNQUOTED_REGEX = re.compile(rf"(^|[\[,]) *{REGEX}")
 _NUMBERS = re.compile(r"\[[-\d.,e ]+\]")
 # Hydra would give a parameter that takes text 1000 for 1_000, and 5 for +5.
 _RESPELT_NUMBER = re.compile(r"(?<=[=,\[]) *(\+\d+|-?\d+(?:_\d+)+) *(?=[,\]]|$)")
@@ -64,6 +67,8 @@ def _parse(text: str) -> tuple[str, Any]:
     key, equals, raw = text.partition("=")
     if key.lstrip("+") in _TEXT_KEYS and equals and raw != "null" and not raw.startswith(("'", '"')):
         return key.lstrip("+"), raw
+    if key.lstrip("+") in ("counters", "peer_counters") and _UNQUOTED_REGEX.search(raw):
+        return key.lstrip("+"), entries_in(raw)
     is_plain_axis = key.lstrip("+").startswith("grid.") and not re.search(r"""['"(]""", raw)
     if is_plain_axis and _NUMBERS.fullmatch(raw):  # Hydra's parser takes seconds for ten thousand.
         with contextlib.suppress(ValueError):

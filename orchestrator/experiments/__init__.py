@@ -26,23 +26,27 @@ class Experiment(Protocol):
     def answer(self, subject: "Subject") -> "list[Finding]":
         """At least one finding, with the verdict first."""
 
-    def judge(self, record: "Record") -> "Verdict": ...
+    def judge(self, record: "Record") -> "Verdict":
+        """Passes or fails each node of the sweep."""
 
-    def survey(self, record: "Record") -> "Survey": ...
+    def survey(self, record: "Record") -> "Survey":
+        """An atlas of each GPU that the sweep ran on."""
 
     def search(self, sweep: "StoredSweep", gpu: "Gpu", rows: "Sequence[Row]") -> "list[Probe]":
         """The points to run next on a GPU, from its rows so far. It takes the place of `refine`'s footprints."""
 
 
 def names() -> list[str]:
+    """The names of all experiments, without importing them."""
     return [module.name for module in pkgutil.iter_modules(__path__)]
 
 
 def having(step: Literal["judge", "survey", "search"], questions: Iterable[str]) -> Experiment | None:
+    """The first of these experiments that defines `step`."""
     return next((each for each in named(questions).values() if hasattr(each, step)), None)
 
 
 def named(questions: Iterable[str]) -> dict[str, Experiment]:
-    """It leaves out what is no experiment, since a stored sweep can name anything."""
+    """These experiments by name. Unknown names are left out, since a stored sweep can name anything."""
     known = [name for name in questions if name in names()]
     return {name: cast(Experiment, import_module(f"{__name__}.{name}")) for name in known}

@@ -4,12 +4,8 @@ from collections.abc import Sequence
 
 from orchestrator.analysis.counted import counted_rows, first_settled, has_probes, name_of, twins
 from orchestrator.analysis.selection import PATTERN, dense, typical, well_inside_l2, where
-from orchestrator.analysis.subject import (
-    Subject,
-    inconclusive,
-    known,
-)
-from orchestrator.analysis.wording import closeness, percent, point_label
+from orchestrator.analysis.subject import Subject, inconclusive, known
+from orchestrator.analysis.wording import point_label
 from orchestrator.explain.rules.consistency import ORDINARY_GAP, ORDINARY_VARIATION
 from orchestrator.model.counters import (
     DRAM_READ_BYTES,
@@ -23,7 +19,8 @@ from orchestrator.model.counters import (
     lookup,
     may_bypass_l2,
 )
-from orchestrator.model.finding import Finding
+from orchestrator.model.finding import Finding, row_keys
+from orchestrator.model.numbers import closeness, percent
 from orchestrator.model.plurals import counted
 from orchestrator.model.rows import Row, is_warm_replay
 from orchestrator.model.sizes import format_size
@@ -41,6 +38,7 @@ _CACHE_CONTROL = (
 
 
 def answer(subject: Subject) -> list[Finding]:
+    """Whether L2's hits and misses add up, then kernel replay, a second kernel's hits, and L1's misses against L2."""
     # The miss of a lone sector fetches and counts two, so sparse accesses are not expected to add up.
     packed = where(subject.rows, latency_cycles=None, stride=(None, 1))
     alike = (row for row in packed if row["cache_state"] != "edge")
@@ -58,7 +56,7 @@ def answer(subject: Subject) -> list[Finding]:
         first_settled(_second_kernel(subject, sound), _own_second_launch(subject)),
         _l1_misses(subject, [*sound, *scattered]),
     ]
-    # Of other code than the probes, only what it did is asked.
+    # Users' own kernels were not written to answer these, so what they leave open is not listed.
     lists_open = has_probes(subject)
     return [verdict, *(each for each in further if each and (lists_open or each.level != "inconclusive"))]
 
@@ -82,7 +80,8 @@ def _paired_misses(subject: Subject, rows: Sequence[Row]) -> Finding | None:
         "accesses are scattered and a lone sector's miss counts its neighbour too."
     )
     detail = "Hits over the total, which is l2_hit_pct, still holds."
-    return Finding("paired-misses", "answer", summary, detail, evidence={"worst_gap_pct": gap, "points": len(rows)})
+    evidence = {"worst_gap_pct": gap, "points": len(rows)}
+    return Finding("paired-misses", "answer", summary, detail, "", evidence, row_keys(worst))
 
 
 def _own_second_launch(subject: Subject) -> Finding | None:
@@ -97,7 +96,7 @@ def _own_second_launch(subject: Subject) -> Finding | None:
         f"cache_control=none, where earlier launches left data in L2, "
         f"and {format_size(cold.traffic.dram_reads)} under all."
     )
-    return Finding("second-kernel", "answer", summary, _CACHE_CONTROL, evidence=fetched)
+    return Finding("second-kernel", "answer", summary, _CACHE_CONTROL, "", fetched, row_keys(warm.row, cold.row))
 
 
 def _gap_pct(row: Row) -> float | None:
@@ -133,7 +132,7 @@ def _sums(subject: Subject, sound: Sequence[Row], wrong: int, replayed: int) -> 
     if gap > _ORDINARY_PCT:
         summary = f"L2 hits + misses differ from their total by up to {percent(gap)} over {points}, for {label}."
         fix = "Keep other programs off the GPU, and avoid footprints at the edge of L2."
-        return Finding("counters-add-up", "problem", summary, detail, fix, evidence)
+        return Finding("counters-add-up", "problem", summary, detail, fix, evidence, row_keys(worst))
     summary = f"L2 hits + misses equal the total {closeness(gap)} at {points}"
     if wrong:
         summary += f", but ncu's kernel replay with cache control none contradicts itself at {wrong} of {replayed} more"
@@ -166,6 +165,7 @@ def _replay(subject: Subject, replayed: Sequence[Row], wrong: Sequence[tuple[Row
         detail,
         "For warm caches use profiler=cupti or profiler=ncu, or in ncu itself --replay-mode application.",
         known(points=len(wrong), l2_hit_pct=row["l2_hit_pct"], dram_read_bytes=lookup(row, DRAM_READ_BYTES)),
+        row_keys(row, ours),
     )
 
 
@@ -187,6 +187,7 @@ def _second_kernel(subject: Subject, sound: Sequence[Row]) -> Finding:
         f"of it in L2 under cache_control=none, and {percent(cold['l2_hit_pct'])} under all.",
         _CACHE_CONTROL,
         evidence={"none l2_hit_pct": warm["l2_hit_pct"], "all l2_hit_pct": cold["l2_hit_pct"]},
+        quoted=row_keys(warm, cold),
     )
 
 
@@ -212,4 +213,4 @@ def _l1_misses(subject: Subject, sound: Sequence[Row]) -> Finding:
     if gap > _ORDINARY_PCT:
         detail += " TMA, texture and local loads read L2 without being global loads, and overlapping misses can merge."
     evidence = {"worst_gap_pct": gap, L1_MISSES: missed, L2_SECTORS: total, L2_WRITES: writes}
-    return Finding("l1-misses", "answer", f"{summary}.", detail, evidence=evidence)
+    return Finding("l1-misses", "answer", f"{summary}.", detail, "", evidence, row_keys(row) if writes else ())

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 
 from orchestrator.analysis.counted import has_probes
 from orchestrator.analysis.kernel_findings import kernel_findings
-from orchestrator.analysis.levels import CacheLevel, levels_in
+from orchestrator.analysis.levels import LEAST_OF_UNDIVIDED_L2, CacheLevel, levels_in
 from orchestrator.analysis.selection import setting_axes
 from orchestrator.analysis.subject import Subject, inconclusive, known
-from orchestrator.analysis.wording import duration, listed, percent, rate
+from orchestrator.analysis.wording import listed
 from orchestrator.model.finding import Finding
 from orchestrator.model.hardware import Gpu
+from orchestrator.model.numbers import duration, percent, rate
 from orchestrator.model.sizes import format_size, format_size_range
 
 X_AXIS = "footprint"
@@ -18,13 +19,13 @@ _A_CURVE = (
     "grid.workload=[chase,read] grid.load=[ca,cg] grid.aperture=device grid.cache_control=none "
     "grid.footprint=16KiB..4xL2:30 refine=true"
 )
-_MOST_OF_L2 = 0.7
 
 
 def answer(subject: Subject) -> list[Finding]:
+    """The levels that the latency curve shows. For users' own kernels, the sizes at which each level serves them."""
     levels = levels_in(subject.rows, subject.gpu, setting_axes(subject.record))
     if len(levels) > 1:
-        return described(levels, subject.gpu)
+        return level_findings(levels, subject.gpu)
     # Other code has no latency curve, but its counters show the sizes at which each level serves it.
     if not levels and not has_probes(subject):
         own = kernel_findings(subject)
@@ -37,7 +38,8 @@ def answer(subject: Subject) -> list[Finding]:
     return [inconclusive(_RULE, why, _A_CURVE)]
 
 
-def described(levels: Sequence[CacheLevel], gpu: Gpu) -> list[Finding]:
+def level_findings(levels: Sequence[CacheLevel], gpu: Gpu) -> list[Finding]:
+    """Findings on the sizes and bandwidths of two or more levels, on L2's halves, and on levels not seen."""
     findings = (_sizes(levels), _bandwidths(levels, gpu), _l2_shape(levels, gpu), _unseen(levels))
     return [finding for finding in findings if finding]
 
@@ -53,8 +55,9 @@ def _sizes(levels: Sequence[CacheLevel]) -> Finding:
     ends += [f"{level.name} at {_end(level)} ({level.latency_cycles:,.0f})" for level in middle]
     reads = f" and reads at {rate(last.bandwidth_gbps)}" if last.bandwidth_gbps else ""
     summary = f"{', '.join(ends)}; {last.name} takes {last.latency_cycles:,.0f} cycles{reads}."
+    times = [level.latency_ns for level in levels if level.latency_ns]
     plateaus = (
-        f"{level.name} from {format_size(level.start_bytes)} ({duration(level.latency_ns)})"
+        f"{level.name} from {format_size(level.start_bytes)} ({duration(level.latency_ns, among=times)})"
         for level in levels
         if level.start_bytes and level.latency_ns
     )
@@ -78,10 +81,11 @@ def _bandwidths(levels: Sequence[CacheLevel], gpu: Gpu) -> Finding:
         return inconclusive(
             "level-bandwidth", "no warm read has counters that show one level serving it", f"{_A_CURVE} and a profiler"
         )
-    parts = [f"{rate(gbps)} from {name}" for name, gbps in rates.items()]
+    parts = [f"{rate(gbps, among=rates.values())} from {name}" for name, gbps in rates.items()]
     peak = ""
     if "DRAM" in rates and gpu.dram_peak_gbps:
-        peak = f", {percent(100 * rates['DRAM'] / gpu.dram_peak_gbps)} of the bus's {rate(gpu.dram_peak_gbps)}"
+        share = percent(100 * rates["DRAM"] / gpu.dram_peak_gbps)
+        peak = f", {share} of the bus's {rate(gpu.dram_peak_gbps, among=rates.values())}"
     detail = (
         "Each is the median of the three fastest reads whose counters show that this level served the bytes. "
         f"A read is split across {gpu.sms} SMs, so ca loads stay in L1 up to {gpu.sms} times its size."
@@ -107,7 +111,7 @@ def _l2_shape(levels: Sequence[CacheLevel], gpu: Gpu) -> Finding | None:
             "hit alone.",
             evidence=known(near_l2_bytes=near.end_bytes, beyond_bytes=near.beyond_bytes, l2_bytes=gpu.l2_bytes),
         )
-    if whole and whole.beyond_bytes and whole.beyond_bytes < _MOST_OF_L2 * gpu.l2_bytes:
+    if whole and whole.beyond_bytes and whole.beyond_bytes < LEAST_OF_UNDIVIDED_L2 * gpu.l2_bytes:
         why = f"latency rises at {_end(whole)}, well inside the {reported} of L2, but no second plateau shows"
         return inconclusive("l2-halves", why, "more footprints, such as grid.footprint=0.25xL2..2xL2:20 refine=true")
     return None

@@ -5,14 +5,15 @@ from collections.abc import Sequence
 
 from orchestrator.analysis import signs
 from orchestrator.analysis.aperture_signs import reads_of
-from orchestrator.analysis.counted import Counted, counted_rows, largest, name_of
+from orchestrator.analysis.counted import CountedRow, counted_rows, largest, name_of
 from orchestrator.analysis.selection import dense, grouped, past_every_cache, plain_reads, typical, where
 from orchestrator.analysis.subject import Subject, inconclusive
 from orchestrator.analysis.traffic import LEVELS
-from orchestrator.analysis.wording import closeness, listed, percent, rate
+from orchestrator.analysis.wording import listed
 from orchestrator.model.counters import L1_MISSES, L2_READS, SECTOR_BYTES, lookup, may_bypass_l2
-from orchestrator.model.finding import Finding
+from orchestrator.model.finding import Finding, row_keys
 from orchestrator.model.hardware import Gpu
+from orchestrator.model.numbers import closeness, percent, rate
 from orchestrator.model.plurals import counted
 from orchestrator.model.rows import Row
 from orchestrator.model.sizes import format_size
@@ -20,6 +21,7 @@ from orchestrator.model.sizes import format_size
 X_AXIS = "footprint"
 _READS = "grid.workload=read grid.aperture=device grid.cache_control=none"
 _POLICIES = ("first", "normal", "last")
+_SERVED = {"L1": "are served by L1", "L2": "skip L1 and are served by L2"}
 _FASTER_THAN_DRAM = 1.3
 _NEARLY_ALL_PCT = 95
 _WORTHWHILE_GAIN = 1.10
@@ -27,6 +29,7 @@ _MOST_KERNELS = 4
 
 
 def answer(subject: Subject) -> list[Finding]:
+    """The cache that serves each load operator or kernel, then the way to L2 and the eviction policies."""
     reads = dense(subject.sound_rows, "read", aperture="device")
     own = counted_rows(subject.sound_rows)
     by_kernel = grouped((each for each in own if each.traffic.sectors > each.traffic.writes), _kernel_of)
@@ -42,11 +45,11 @@ def answer(subject: Subject) -> list[Finding]:
     return [finding for finding in findings if finding] or [Finding("load-paths", "answer", no_loads)]
 
 
-def _kernel_of(each: Counted) -> tuple[str, str | None]:
+def _kernel_of(each: CountedRow) -> tuple[str, str | None]:
     return each.row["workload"], each.row["kernel"]
 
 
-def _own_path(subject: Subject, each: Counted) -> Finding:
+def _own_path(subject: Subject, each: CountedRow) -> Finding:
     """Where its loads were served, the way that they took, and the eviction policies that they asked for."""
     row, traffic, _ = each
     served = {"L1": traffic.l1_hits, "DRAM": min(traffic.fetched, traffic.reads)}
@@ -66,7 +69,7 @@ def _own_path(subject: Subject, each: Counted) -> Finding:
         "A global load passes through L1 whether or not L1 keeps it, and all that leave it count under srcunit_tex."
     )
     evidence = {f"{level} served_pct": share for level, share in shares.items()}
-    return Finding("load-paths", "answer", f"{summary}.", detail, evidence=evidence)
+    return Finding("load-paths", "answer", f"{summary}.", detail, "", evidence, row_keys(row))
 
 
 def _policy_counter(policy: str) -> str:
@@ -85,7 +88,7 @@ def _server(reads: Sequence[Row], gpu: Gpu, load: str) -> tuple[str | None, list
         typical(past_every_cache(plain_reads(reads), gpu), "bandwidth_gbps"),
     )
     if not in_l2 and small and large and small["bandwidth_gbps"] > _FASTER_THAN_DRAM * large["bandwidth_gbps"]:
-        in_l2 = [signs.Sign(True, f"faster than DRAM's {rate(large['bandwidth_gbps'])}", {})]
+        in_l2 = [signs.Sign(True, f"faster than DRAM's {rate(large['bandwidth_gbps'])}", {}, (large,))]
     # Without counters, other loads are timed against cg, which PTX defines as skipping L1.
     skips_l1 = signs.settled(in_l1) is False or (not in_l1 and load == "cg")
     return "L2" if skips_l1 and signs.settled(in_l2) else None, in_l1
@@ -98,13 +101,16 @@ def _paths(reads: Sequence[Row], gpu: Gpu) -> Finding:
         cache, in_l1 = _server(reads, gpu, load)
         served[cache].append(load)
         seen += in_l1[:1] if cache else in_l1
-    parts, evidence = [], {}
-    for cache, verb in (("L1", "are served by L1"), ("L2", "skip L1 and are served by L2")):
-        if row := typical(signs.repeated_reads(reads, gpu, tuple(served[cache])), "bandwidth_gbps"):
-            hit_pct = row[f"{cache.lower()}_hit_pct"]
-            hits = "" if hit_pct is None else f"{percent(hit_pct)} hits, "
-            parts.append(f"{listed(served[cache])} loads {verb} ({hits}{rate(row['bandwidth_gbps'])})")
-            evidence[f"{cache} bandwidth_gbps"] = row["bandwidth_gbps"]
+    rows = {
+        cache: row
+        for cache in _SERVED
+        if (row := typical(signs.repeated_reads(reads, gpu, tuple(served[cache])), "bandwidth_gbps"))
+    }
+    parts, evidence = [], {f"{cache} bandwidth_gbps": row["bandwidth_gbps"] for cache, row in rows.items()}
+    for cache, row in rows.items():
+        hit_pct, speed = row[f"{cache.lower()}_hit_pct"], rate(row["bandwidth_gbps"], among=evidence.values())
+        hits = "" if hit_pct is None else f"{percent(hit_pct)} hits, "
+        parts.append(f"{listed(served[cache])} loads {_SERVED[cache]} ({hits}{speed})")
     detail = signs.in_words(L1=seen)
     add = f"{_READS} grid.load=[ca,cg,nc,volatile] grid.eviction=normal grid.footprint=[4MiB,4xL2]"
     if not parts:
@@ -112,7 +118,9 @@ def _paths(reads: Sequence[Row], gpu: Gpu) -> Finding:
     if served[None]:
         parts.append(f"{listed(served[None])} inconclusive")
     fix = f"Run it with {add}." if served[None] else ""
-    return Finding("load-paths", "answer", f"Repeated {'; '.join(parts)}.", detail, fix, evidence)
+    return Finding(
+        "load-paths", "answer", f"Repeated {'; '.join(parts)}.", detail, fix, evidence, row_keys(*rows.values())
+    )
 
 
 def _way_to_l2(reads: Sequence[Row]) -> Finding | None:
@@ -171,12 +179,14 @@ def _policy_effect(reads: Sequence[Row], gpu: Gpu) -> Finding | None:
         rates = {policy: row["bandwidth_gbps"] for policy, row in rows.items() if row}
         if len(rates) > 1:
             matters = max(rates.values()) > _WORTHWHILE_GAIN * min(rates.values())
+            speeds = listed(f"{rate(gbps, among=rates.values())} with {policy}" for policy, gbps in rates.items())
             return Finding(
                 "eviction-effect",
                 "answer",
                 f"The policy {'changes' if matters else 'hardly changes'} a read of {format_size(size)}, which "
-                f"overflows L2: {listed(f'{rate(gbps)} with {policy}' for policy, gbps in rates.items())}.",
+                f"overflows L2: {speeds}.",
                 "Every load here has the same policy. This does not show the gain from marking only some data.",
                 evidence={f"{policy} bandwidth_gbps": gbps for policy, gbps in rates.items()},
+                quoted=row_keys(*rows.values()),
             )
     return None

@@ -18,7 +18,7 @@ from orchestrator.analysis.selection import (
     where,
 )
 from orchestrator.analysis.subject import Subject, inconclusive
-from orchestrator.analysis.wording import duration, listed, percent, rate
+from orchestrator.analysis.wording import listed
 from orchestrator.model.counters import (
     L1_MISSES,
     L2_DEVICE,
@@ -30,8 +30,9 @@ from orchestrator.model.counters import (
     SECTOR_BYTES,
     lookup,
 )
-from orchestrator.model.finding import Finding
+from orchestrator.model.finding import Finding, row_keys
 from orchestrator.model.hardware import SELF_LINK, Gpu
+from orchestrator.model.numbers import duration, percent, rate
 from orchestrator.model.rows import Row
 from orchestrator.model.sizes import format_size
 
@@ -51,6 +52,7 @@ _STANDARD_ERRORS = 4
 
 
 def answer(subject: Subject) -> list[Finding]:
+    """For one kind of link: which caches hold peer data, then the counters that see its reads and writes."""
     rows = [row for row in subject.sound_rows if row["link"]]
     if not rows:
         return [inconclusive("peer-cache", "no point used peer memory, which needs two GPUs on one node", _POINTS)]
@@ -101,7 +103,8 @@ def _counters(subject: Subject, rows: Sequence[Row], traffic: str) -> Finding:
         add = "the link's own counters, which virtual machines often hide"
         return inconclusive(rule, f"no counter saw the {moved}; {listed(blind)}", add, detail)
     summary = f"Peer {traffic} show in {listed(seeing)}" + (f", and not in {listed(blind)}." if blind else ".")
-    return Finding(rule, "answer", summary, detail, evidence={f"{name} seen_pct": pct for name, pct in shares.items()})
+    evidence = {f"{name} seen_pct": pct for name, pct in shares.items()}
+    return Finding(rule, "answer", summary, detail, "", evidence, row_keys(row))
 
 
 def _own_l2_signs(rows: Sequence[Row], gpu: Gpu) -> list[signs.Sign]:
@@ -116,16 +119,19 @@ def _own_l2_signs(rows: Sequence[Row], gpu: Gpu) -> list[signs.Sign]:
     crossed = max(_seen_pct(small, counter) or 0 for counter in _ON_THE_LINK)
     if crossed >= _NEARLY_ALL_PCT:
         words = f"the link carried {percent(crossed)} of the bytes of a warm read"
-        found.append(signs.Sign(False, words, {"crossed_pct": crossed}))
+        found.append(signs.Sign(False, words, {"crossed_pct": crossed}, (small,)))
     large = typical(past_every_cache(plain_reads(rows, load=PAST_L1), gpu), "bandwidth_gbps")
     if large and large["bandwidth_gbps"] > 0:
         rates = {"small bandwidth_gbps": small["bandwidth_gbps"], "large bandwidth_gbps": large["bandwidth_gbps"]}
         gain = small["bandwidth_gbps"] / large["bandwidth_gbps"]
         words = " against ".join(
-            f"{rate(row['bandwidth_gbps'])} at {format_size(row['footprint'])}" for row in (small, large)
+            f"{rate(row['bandwidth_gbps'], among=rates.values())} at {format_size(row['footprint'])}"
+            for row in (small, large)
         )
         if not _SAME_RATE < gain < _ABOVE_THE_LINK:
-            found.append(signs.Sign(gain >= _ABOVE_THE_LINK, f"reads that skip L1 reach {words}", rates))
+            found.append(
+                signs.Sign(gain >= _ABOVE_THE_LINK, f"reads that skip L1 reach {words}", rates, (small, large))
+            )
     return found
 
 
@@ -137,10 +143,9 @@ def _owner_l2_signs(rows: Sequence[Row], gpu: Gpu) -> list[signs.Sign]:
         return []
     noise = math.hypot(small["noise_pct"] or 0, large["noise_pct"] or 0) / 100
     holds = large["latency_ns"] > small["latency_ns"] * (1 + max(_LEAST_LATENCY_STEP, _STANDARD_ERRORS * noise))
-    words = f"{duration(small['latency_ns'])} a load inside L2's size, {duration(large['latency_ns'])} beyond"
-    return [
-        signs.Sign(holds, words, {"small latency_ns": small["latency_ns"], "large latency_ns": large["latency_ns"]})
-    ]
+    latencies = {"small latency_ns": small["latency_ns"], "large latency_ns": large["latency_ns"]}
+    inside, beyond = (duration(ns, among=latencies.values()) for ns in latencies.values())
+    return [signs.Sign(holds, f"{inside} a load inside L2's size, {beyond} beyond", latencies, (small, large))]
 
 
 def _holder(rows: Sequence[Row], gpu: Gpu) -> Finding:
@@ -167,4 +172,5 @@ def _holder(rows: Sequence[Row], gpu: Gpu) -> Finding:
     else:
         summary += f"; the owner's L2 does not show: {in_owner_l2[0].words}"
     fix = "" if own_l2 or in_owner_l2 else f"To test the owner's L2, run it with {_POINTS}."
-    return Finding("peer-cache", "answer", f"{summary}.", detail, fix, evidence)
+    quoted = signs.quoted_by(in_owner_l2 or in_own_l2[-1:], in_l1[:1])
+    return Finding("peer-cache", "answer", f"{summary}.", detail, fix, evidence, quoted)

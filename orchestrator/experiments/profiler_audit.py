@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 from orchestrator.analysis.selection import grouped, place_of, setting_axes, setting_of, where
 from orchestrator.analysis.subject import Subject, inconclusive
-from orchestrator.analysis.wording import listed, percent, point_label
+from orchestrator.analysis.wording import listed, point_label
 from orchestrator.explain.rules.consistency import ORDINARY_VARIATION
 from orchestrator.model.counters import SECTOR_BYTES, lookup
-from orchestrator.model.finding import Finding
+from orchestrator.model.finding import Finding, Severity, row_keys
+from orchestrator.model.numbers import percent
 from orchestrator.model.plurals import counted
 from orchestrator.model.rows import Row
 
@@ -24,19 +25,20 @@ class _Gap(NamedTuple):
     counter: str
     cupti: float
     ncu: float
-    row: Row
+    rows: tuple[Row, Row]  # CUPTI's and ncu's.
 
     @property
     def is_disagreement(self) -> bool:
         unit = _unit_bytes(self.counter)
-        is_shared = unit and not any(part in self.counter for part in _KERNELS_OWN)
+        sees_other_traffic = unit and not any(part in self.counter for part in _KERNELS_OWN)
         # ncu's process gets other pages, and a small buffer's few may lie in either half of L2, on every loop.
-        allowed = _BACKGROUND_BYTES * ((self.row.get("loops") or 1) if "ltcfabric" in self.counter else 1)
-        is_background = is_shared and unit and abs(self.cupti - self.ncu) * unit <= allowed
+        allowed = _BACKGROUND_BYTES * ((self.rows[0].get("loops") or 1) if "ltcfabric" in self.counter else 1)
+        is_background = sees_other_traffic and unit and abs(self.cupti - self.ncu) * unit <= allowed
         return self.pct > 100 * ORDINARY_VARIATION and not is_background
 
 
 def answer(subject: Subject) -> list[Finding]:
+    """Whether the two profilers agree, then each counter on which they differ by over 1%."""
     pairs = _pairs(subject)
     gaps: dict[str, list[_Gap]] = {}
     for counter in subject.record.sweep.counters:
@@ -73,7 +75,8 @@ def _gaps(pairs: Sequence[tuple[Row, Row]], counter: str) -> Iterator[_Gap]:
         cupti, ncu = lookup(row, counter), lookup(other, counter)
         if cupti is not None and ncu is not None and (cupti or ncu):
             traffic = (row["bytes_moved"] or row["footprint"] or 0) / unit if unit else 0
-            yield _Gap(100 * abs(cupti - ncu) / max(abs(cupti), abs(ncu), traffic), counter, cupti, ncu, row)
+            pct = 100 * abs(cupti - ncu) / max(abs(cupti), abs(ncu), traffic)
+            yield _Gap(pct, counter, cupti, ncu, (row, other))
 
 
 def _verdict(subject: Subject, worst: Sequence[_Gap], points: int) -> Finding:
@@ -94,13 +97,14 @@ def _verdict(subject: Subject, worst: Sequence[_Gap], points: int) -> Finding:
     if exact:
         detail += f" Equal at every point: {listed(exact)}."
     evidence = {"points": points, "counters": len(worst), "close": len(close), "worst_gap_pct": worst[0].pct}
-    return Finding("profilers-agree", "problem" if differing else "answer", summary, detail, evidence=evidence)
+    quoted = row_keys(*differing[0].rows) if differing else ()
+    return Finding("profilers-agree", "problem" if differing else "answer", summary, detail, "", evidence, quoted)
 
 
 def _described(subject: Subject, gap: _Gap) -> Finding:
     sweep = subject.record.sweep
     summary = (
-        f"{sweep.counters[gap.counter]} differs most for {point_label(sweep, gap.row, without=('profiler',))}: "
+        f"{sweep.counters[gap.counter]} differs most for {point_label(sweep, gap.rows[0], without=('profiler',))}: "
         f"{gap.cupti:,.0f} from CUPTI and {gap.ncu:,.0f} from ncu, {percent(gap.pct)} of the traffic."
     )
     if gap.is_disagreement:
@@ -108,4 +112,5 @@ def _described(subject: Subject, gap: _Gap) -> Finding:
     else:
         detail = f"{gap.counter} varies this much with the pass, the pages, or traffic that is not the kernel's."
     evidence = {"cupti": gap.cupti, "ncu": gap.ncu, "gap_pct": gap.pct}
-    return Finding("profiler-gap", "problem" if gap.is_disagreement else "note", summary, detail, evidence=evidence)
+    level: Severity = "problem" if gap.is_disagreement else "note"
+    return Finding("profiler-gap", level, summary, detail, "", evidence, row_keys(*gap.rows))

@@ -2,19 +2,15 @@
 
 from collections.abc import Sequence
 
-from orchestrator.analysis.counted import Counted, counted_rows, name_of, settled_first
+from orchestrator.analysis.counted import CountedRow, counted_rows, name_of, settled_first
 from orchestrator.analysis.row_views import amended
 from orchestrator.analysis.selection import dense, typical, where
-from orchestrator.analysis.subject import (
-    Subject,
-    inconclusive,
-    known,
-)
+from orchestrator.analysis.subject import Subject, inconclusive, known
 from orchestrator.analysis.traffic import store_hit_pct
-from orchestrator.analysis.wording import percent, rate
 from orchestrator.model.counters import DRAM_WRITE_BYTES, L2_WRITES, SECTOR_BYTES, lookup
-from orchestrator.model.finding import Finding
+from orchestrator.model.finding import Finding, row_keys
 from orchestrator.model.hardware import Gpu
+from orchestrator.model.numbers import format_number, percent, rate
 from orchestrator.model.plurals import counted
 from orchestrator.model.rows import Row
 from orchestrator.model.sizes import format_size
@@ -31,6 +27,7 @@ _UNITS = {"DRAM": ("dram__bytes", 1), "L2": ("lts__t_sectors", SECTOR_BYTES)}
 
 
 def answer(subject: Subject) -> list[Finding]:
+    """The store hit rate beyond L2's size, then where write-back begins, and the peaks behind "% of peak" figures."""
     writes = dense(subject.sound_rows, "write", aperture="device")
     peaks = _peaks(subject.sound_rows, subject.gpu)
     if writes:
@@ -47,7 +44,7 @@ def answer(subject: Subject) -> list[Finding]:
     return settled_first(verdict, *(each for each in further if each and each.level == "answer"))
 
 
-def _own_stores(subject: Subject, own: Sequence[Counted]) -> list[Row]:
+def _own_stores(subject: Subject, own: Sequence[CountedRow]) -> list[Row]:
     """The rows of the kernel that stores most, as those of a `write` of as many bytes."""
     storing = [each for each in own if each.traffic.stores and not (each.traffic.sysmem or each.traffic.peer)]
     most = max(storing, key=lambda each: min(each.traffic.stores, each.size), default=None)
@@ -86,8 +83,8 @@ def _hits(stores: Sequence[Row], gpu: Gpu, larger: str) -> Finding:
         return inconclusive("store-hits", f"stores hit L2 {percent(row['hit_pct'])}, but {size} fits in it", larger)
     always_hit = row["hit_pct"] >= _NEARLY_ALL_PCT
     summary = (
-        f"{row.get(_WHOSE, '')}Stores hit L2 {percent(row['hit_pct'])} at {size}, {multiple:.3g} times its size, "
-        f"{'yet' if always_hit else 'and'} {percent(row['written_pct'])} of the bytes went on to DRAM"
+        f"{row.get(_WHOSE, '')}Stores hit L2 {percent(row['hit_pct'])} at {size}, {format_number(multiple)} times its "
+        f"size, {'yet' if always_hit else 'and'} {percent(row['written_pct'])} of the bytes went on to DRAM"
         f"{': a store hit does not mean that the data stayed' if always_hit else ''}."
     )
     detail = (
@@ -97,7 +94,7 @@ def _hits(stores: Sequence[Row], gpu: Gpu, larger: str) -> Finding:
         else "On this GPU a store can miss, so the store hit rate does depend on what L2 held."
     )
     evidence = known(footprint=row["footprint"], l2_write_hit_pct=row["hit_pct"], dram_write_bytes=row["written"])
-    return Finding("store-hits", "answer", summary, detail, evidence=evidence)
+    return Finding("store-hits", "answer", summary, detail, "", evidence, row_keys(row))
 
 
 def _write_back(stores: Sequence[Row], gpu: Gpu) -> Finding | None:
@@ -118,6 +115,7 @@ def _write_back(stores: Sequence[Row], gpu: Gpu) -> Finding | None:
         "What is left reaches DRAM later, so a kernel's DRAM writes can be fewer than its stores, and the next "
         "kernel's more.",
         evidence={"last_quiet_bytes": below, "first_written_bytes": above, "unwritten_bytes": held},
+        quoted=row_keys(quiet[-1], begun[0]),
     )
 
 
@@ -138,10 +136,11 @@ def _peaks(rows: Sequence[Row], gpu: Gpu) -> Finding:
                 "percent-of-peak",
                 "answer",
                 f"Each \"% of peak\" is of that unit's own rate: one launch was at {percent(dram[0])} of DRAM's "
-                f"{rate(dram[1])} and at {percent(l2[0])} of L2's {rate(l2[1])}.",
+                f"{rate(dram[1], among=[l2[1]])} and at {percent(l2[0])} of L2's {rate(l2[1], among=[dram[1]])}.",
                 f"Each peak is the counter's rate divided by its percentage.{bus} L2's is the rate at which it can "
                 "look sectors up, those passed between its halves included, and no kernel need reach it as bandwidth.",
                 evidence={"dram_pct": dram[0], "dram_peak_gbps": dram[1], "l2_pct": l2[0], "l2_peak_gbps": l2[1]},
+                quoted=row_keys(row),
             )
     why = 'no point has a usable "% of peak" for both DRAM and L2'
     return inconclusive("percent-of-peak", why, "counters=[default,stores,peaks] and grid.footprint=4xL2")

@@ -4,9 +4,9 @@ import math
 from collections.abc import Sequence
 
 from orchestrator.analysis import signs
-from orchestrator.analysis.aperture_signs import PLACES, caches_of, reads_of
+from orchestrator.analysis.aperture_signs import WHERE_CACHED, caches_of, reads_of
 from orchestrator.analysis.counted import (
-    Counted,
+    CountedRow,
     counted_rows,
     first_settled,
     is_probe,
@@ -18,10 +18,10 @@ from orchestrator.analysis.counted import (
 from orchestrator.analysis.selection import PATTERN, THROUGH_L1, dense, typical, well_inside_l2, where
 from orchestrator.analysis.subject import Subject, inconclusive, known
 from orchestrator.analysis.traffic import store_hit_pct
-from orchestrator.analysis.wording import duration, percent, rate
 from orchestrator.model.counters import L2_WRITE_REQUEST_MISSES, L2_WRITE_REQUESTS, L2_WRITES, lookup
-from orchestrator.model.finding import Finding
+from orchestrator.model.finding import Finding, row_keys
 from orchestrator.model.hardware import Gpu
+from orchestrator.model.numbers import duration, percent, rate
 from orchestrator.model.plurals import counted
 from orchestrator.model.rows import Row
 from orchestrator.model.sizes import format_size
@@ -37,6 +37,7 @@ _WRITE_COUNTERS = (
 
 
 def answer(subject: Subject) -> list[Finding]:
+    """Which caches hold sysmem loads, where its atomics are done, and what its writes count as."""
     sysmem, device = (where(subject.sound_rows, aperture=aperture) for aperture in ("sysmem", "device"))
     own = counted_rows(subject.sound_rows)
     probed = {row.get("access") or row[PATTERN] for row in sysmem if is_probe(row)}
@@ -52,7 +53,7 @@ def answer(subject: Subject) -> list[Finding]:
     return (findings if probed else settled_first(*findings)) or [_unseen(own)]
 
 
-def _unseen(own: Sequence[Counted]) -> Finding:
+def _unseen(own: Sequence[CountedRow]) -> Finding:
     if own and not any(each.traffic.sysmem for each in own):
         summary = f"No kernel touched sysmem: its counter is 0 at all {counted(len(own), 'counted row')}."
         return Finding("sysmem-loads", "answer", summary, fix=f"Put a buffer there, and run it with {_BOTH}.")
@@ -77,16 +78,19 @@ def _loads(sysmem: Sequence[Row], device: Sequence[Row], gpu: Gpu) -> Finding:
         why = "; ".join(_state(*each) for each in (("L1", l1, in_l1), ("L2", l2, in_l2)))
         add = f"grid.workload=[read,chase] {_BOTH} grid.load=[ca,cg] grid.footprint=64KiB"
         return inconclusive("sysmem-loads", why, add, detail)
-    numbers = []
-    if kept := typical(signs.repeated_reads(sysmem, gpu, THROUGH_L1), "bandwidth_gbps"):
-        numbers.append(f"repeated {kept['load']} reads reach {rate(kept['bandwidth_gbps'])}")
-    if passed := typical(past_l1, "bandwidth_gbps"):
+    kept = typical(signs.repeated_reads(sysmem, gpu, THROUGH_L1), "bandwidth_gbps")
+    passed = typical(past_l1, "bandwidth_gbps")
+    numbers, rates = [], [row["bandwidth_gbps"] for row in (kept, passed) if row]
+    if kept:
+        numbers.append(f"repeated {kept['load']} reads reach {rate(kept['bandwidth_gbps'], among=rates)}")
+    if passed:
         hits = f" with {percent(counted_row['l2_hit_pct'])} L2 hits" if counted_row else ""
-        numbers.append(f"reads that skip L1 get {rate(passed['bandwidth_gbps'])}{hits}")
-    summary = f"Sysmem {PLACES[l1, l2]}: {', and '.join(numbers) or in_l2[0].words}."
+        numbers.append(f"reads that skip L1 get {rate(passed['bandwidth_gbps'], among=rates)}{hits}")
+    summary = f"Sysmem {WHERE_CACHED[l1, l2]}: {', and '.join(numbers) or in_l2[0].words}."
     if l1 and not l2:
         detail += " L1 is emptied between launches, so every launch fetches its data from the host again."
-    return Finding("sysmem-loads", "answer", summary, detail, evidence=signs.evidence_of(in_l1, in_l2))
+    quoted = row_keys(kept, passed, counted_row) if numbers else signs.quoted_by(in_l2[:1])
+    return Finding("sysmem-loads", "answer", summary, detail, "", signs.evidence_of(in_l1, in_l2), quoted)
 
 
 def _state(cache: str, holds: bool | None, found: Sequence[signs.Sign]) -> str:
@@ -103,10 +107,11 @@ def _atomics(sysmem: Sequence[Row], device: Sequence[Row], gpu: Gpu) -> Finding:
         return inconclusive(
             "sysmem-atomics", why, f"grid.workload=chase grid.access=atomic {_BOTH} grid.footprint=4MiB"
         )
-    is_slower, _, evidence = timed[0]
+    is_slower, _, evidence, compared = timed[0]
+    on_device, on_sysmem = (duration(row["latency_ns"], among=evidence.values()) for row in compared)
     summary = (
         f"Sysmem atomics {'are not served by L2' if is_slower else 'are as fast as L2 hits'}: each takes "
-        f"{duration(evidence['sysmem latency_ns'])}, against {duration(evidence['device latency_ns'])} on device memory"
+        f"{on_sysmem}, against {on_device} on device memory"
     )
     detail = "Time shows where an atomic is done."
     if row := typical(far, "l2_hit_pct"):
@@ -116,14 +121,14 @@ def _atomics(sysmem: Sequence[Row], device: Sequence[Row], gpu: Gpu) -> Finding:
         if misleads and row["l2_hit_pct"] <= 99:
             detail += " A test on one address can show all hits or all misses, and neither means caching."
         evidence = evidence | known(l2_hit_pct=row["l2_hit_pct"])
-    return Finding("sysmem-atomics", "answer", f"{summary}.", detail, evidence=evidence)
+    return Finding("sysmem-atomics", "answer", f"{summary}.", detail, "", evidence, row_keys(*compared, row))
 
 
-def _smallest_write(rows: Sequence[Row]) -> tuple[int, list[float]] | None:
+def _smallest_write(rows: Sequence[Row]) -> tuple[Row, list[float]] | None:
     for row in sorted(dense(rows, "write"), key=lambda row: (row["footprint"], row["loops"])):
         counts = [count for name in _WRITE_COUNTERS if (count := lookup(row, name)) is not None]
         if len(counts) == len(_WRITE_COUNTERS) and counts[0] and counts[2]:
-            return row["footprint"], counts
+            return row, counts
     return None
 
 
@@ -135,7 +140,8 @@ def _writes(sysmem: Sequence[Row], device: Sequence[Row]) -> Finding:
             why,
             f"grid.workload=write {_BOTH} grid.footprint=128 counters=[default,stores] and a profiler",
         )
-    size, (sectors, hits, requests, misses) = write
+    row, (sectors, hits, requests, misses) = write
+    size = row["footprint"]
     conflict = hits > sectors / 2 and misses > requests / 2
     summary = (
         f"A {format_size(size)} write to sysmem counts as {counted(hits, 'sector hit')} "
@@ -147,11 +153,11 @@ def _writes(sysmem: Sequence[Row], device: Sequence[Row]) -> Finding:
     if on_device := _smallest_write(where(device, footprint=size)):
         detail += f" On device memory the same write has {counted(on_device[1][-1], 'request miss', 'request misses')}."
     evidence = dict(zip(_WRITE_COUNTERS, write[1], strict=True))
-    return Finding("sysmem-writes", "answer", summary, detail, evidence=evidence)
+    return Finding("sysmem-writes", "answer", summary, detail, "", evidence, row_keys(row))
 
 
-def _own_atomics(subject: Subject, own: Sequence[Counted]) -> Finding | None:
-    """Of kernels in which some atomics cannot have been on device memory."""
+def _own_atomics(subject: Subject, own: Sequence[CountedRow]) -> Finding | None:
+    """From the largest kernel that did more atomics than its device and peer traffic can account for."""
     far = [
         each for each in own if each.traffic.sysmem and each.traffic.atomics > each.traffic.device + each.traffic.peer
     ]
@@ -166,18 +172,19 @@ def _own_atomics(subject: Subject, own: Sequence[Counted]) -> Finding | None:
         (twin.row for each, twin in twins(subject, own, "aperture", "sysmem", "device") if each is chosen), None
     )
     if is_mostly_atomics and near and (row["time_ns"] or 0) >= signs.MUCH_FASTER * (near["time_ns"] or math.inf):
+        own_time, device_time = (duration(each["time_ns"], among=[near["time_ns"]]) for each in (row, near))
         summary = (
-            f"Sysmem atomics are not served by L2: {name} takes {duration(row['time_ns'])}, against "
-            f"{duration(near['time_ns'])} on device memory, {'although' if row['l2_hit_pct'] >= 1 else 'and'} {hits}."
+            f"Sysmem atomics are not served by L2: {name} takes {own_time}, against {device_time} on device memory, "
+            f"{'although' if row['l2_hit_pct'] >= 1 else 'and'} {hits}."
         )
-        return Finding("sysmem-atomics", "answer", summary, detail, evidence=evidence)
+        return Finding("sysmem-atomics", "answer", summary, detail, "", evidence, row_keys(row, near))
     summary = f"{name} does atomics on sysmem and {hits}, but only time shows where an atomic is done."
     fix = f"Time one with grid.workload=chase grid.access=atomic {_BOTH} grid.footprint=4MiB."
-    return Finding("sysmem-atomics", "note", summary, detail, fix, evidence)
+    return Finding("sysmem-atomics", "note", summary, detail, fix, evidence, row_keys(row))
 
 
-def _own_writes(subject: Subject, own: Sequence[Counted]) -> Finding | None:
-    def stored(each: Counted) -> float:
+def _own_writes(subject: Subject, own: Sequence[CountedRow]) -> Finding | None:
+    def stored(each: CountedRow) -> float:
         """The least that it stored to sysmem."""
         return each.traffic.sysmem - reads_of(each, "sysmem").most - each.traffic.atomics
 
@@ -191,6 +198,5 @@ def _own_writes(subject: Subject, own: Sequence[Counted]) -> Finding | None:
         if misses := lookup(row, L2_WRITE_REQUEST_MISSES):
             summary += f" beside {counted(misses, 'request miss', 'request misses')}"
         summary += ", which does not mean that they stayed" * (hit_pct > 50)
-    return Finding(
-        "sysmem-writes", "answer", f"{summary}.", detail, evidence=known(l2_write_hit_pct=hit_pct, gbps=gbps)
-    )
+    evidence = known(l2_write_hit_pct=hit_pct, gbps=gbps)
+    return Finding("sysmem-writes", "answer", f"{summary}.", detail, "", evidence, row_keys(row))

@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 from orchestrator.analysis.kernel_names import short_kernel_name
 from orchestrator.analysis.selection import gpus_by_model, grouped
-from orchestrator.analysis.wording import duration, percent, point_label, rate
+from orchestrator.analysis.wording import point_label
 from orchestrator.findings.kernel_code import RowCode
 from orchestrator.gpu.opcodes import Access, bits_of
 from orchestrator.model.counters import DRAM_READ_BYTES, DRAM_WRITE_BYTES, L2_SECTORS, SECTOR_BYTES, lookup
-from orchestrator.model.finding import Finding
+from orchestrator.model.finding import Finding, row_keys
+from orchestrator.model.numbers import duration, percent, rate
 from orchestrator.model.record import Record
 from orchestrator.model.rows import Row
 
@@ -34,7 +35,7 @@ class _Streaming(NamedTuple):
 
 
 def narrow_accesses(examined: Sequence[RowCode], record: Record) -> Iterator[Finding]:
-    """A wider variant that is faster is the better evidence, so it is tried first."""
+    """At most one finding: from a wider variant that is faster, or else from a low share of DRAM's peak."""
     rows = []
     for row, (kernel, *others) in examined:
         opcodes = kernel.opcodes(*_PLAIN)
@@ -66,11 +67,12 @@ def _against_wider(rows: Sequence[_Streaming], record: Record) -> Finding | None
     narrow_label, wide_label = (point_label(record.sweep, each.row) for each in (narrow, wide))
     summary = (
         f"{short_kernel_name(narrow.name)} takes {narrow.ns / wide.ns:.1f} times as long with {narrow.bits}-bit "
-        f"accesses as with {wide.bits}-bit ones, for the same bytes: {duration(narrow.ns)} ({narrow_label}) against "
-        f"{duration(wide.ns)} ({wide_label})."
+        f"accesses as with {wide.bits}-bit ones, for the same bytes: {duration(narrow.ns, among=[wide.ns])} "
+        f"({narrow_label}) against {duration(wide.ns)} ({wide_label})."
     )
     detail = f"Their widest are {narrow.widest} and {wide.widest}. {_WHY} The variants may differ in more than that."
-    return Finding("narrow-accesses", "note", summary, detail, _FIX, {"narrow_ns": narrow.ns, "wide_ns": wide.ns})
+    evidence = {"narrow_ns": narrow.ns, "wide_ns": wide.ns}
+    return Finding("narrow-accesses", "note", summary, detail, _FIX, evidence, row_keys(narrow.row, wide.row))
 
 
 def _against_dram(rows: Sequence[_Streaming], record: Record) -> Finding | None:
@@ -94,4 +96,5 @@ def _against_dram(rows: Sequence[_Streaming], record: Record) -> Finding | None:
         f"{rate(gbps)}, {percent(100 * gbps / peak)} of DRAM's peak ({point_label(record.sweep, each.row)})."
     )
     detail = f"{_WHY} That is the likely limit here, unless its arithmetic or a small grid is."
-    return Finding("narrow-accesses", "note", summary, detail, _FIX, {"dram_gbps": gbps, "dram_peak_gbps": peak})
+    evidence = {"dram_gbps": gbps, "dram_peak_gbps": peak}
+    return Finding("narrow-accesses", "note", summary, detail, _FIX, evidence, row_keys(each.row))

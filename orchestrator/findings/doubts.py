@@ -1,22 +1,21 @@
 """Findings that every sweep gets: checks that failed, points that did not settle, and GPUs that differ."""
 
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 
 from orchestrator.analysis.selection import grouped, where
-from orchestrator.analysis.wording import point_label, quantity
+from orchestrator.analysis.wording import point_label
 from orchestrator.compare.outliers import Outlier, outliers_in
-from orchestrator.model.finding import Finding
+from orchestrator.model.finding import Finding, row_keys
 from orchestrator.model.hardware import site_label
+from orchestrator.model.numbers import percent, percent_change, quantity
 from orchestrator.model.outcome import FORMAT_1_METHODS
 from orchestrator.model.plurals import counted
 from orchestrator.model.record import Record
-from orchestrator.model.rows import Row, check_lines
+from orchestrator.model.rows import FailedCheck, Row, checks_of
 from orchestrator.model.sizes import format_size_range
 from orchestrator.model.topology import FLOATING_WORDS, PAIR_WORDS
 
-_PERCENTAGE = re.compile(r"(\d[\d,]*\.?\d*)%")
 _MOST_PLACES = 8
 _UNSTEADY = {
     "edge": (
@@ -37,32 +36,28 @@ _UNSTEADY = {
 
 
 def failed_checks(rows: Sequence[Row], record: Record) -> list[Finding]:
-    failures: dict[str, list[tuple[Row, str]]] = defaultdict(list)
+    """A finding for each rule that some row failed, with its worst row. The commonest comes first."""
+    failures: dict[str, list[tuple[Row, FailedCheck]]] = defaultdict(list)
     for row in rows:
-        for rule, message in check_lines(row):
-            failures[rule].append((row, message))
+        for check in checks_of(row):
+            failures[check.rule].append((row, check))
     findings = []
     for rule, failed in sorted(failures.items(), key=lambda item: -len(item[1])):
-        row, message = max(failed, key=lambda failure: _size_pct(failure[1]) or 0)
-        count, size = len({id(each) for each, _ in failed}), _size_pct(message)
-        worst = "such as" if size is None else f"at worst by {size:,g}%, for"
+        row, check = max(failed, key=lambda failure: abs(failure[1].off_pct or 0))
+        count, size = len({id(each) for each, _ in failed}), check.off_pct and abs(check.off_pct)
+        worst = "such as" if size is None else f"at worst by {percent(size)}, for"
         summary = (
             f"The {rule} check failed at {count:,} of {counted(len(rows), 'row')}, "
             f"{worst} {point_label(record.sweep, row)}."
         )
         evidence = {"rows": float(count)} | ({} if size is None else {"worst_pct": size})
         fix = "Each is in the failed_checks column of results.parquet."
-        findings.append(Finding(rule, "problem", summary, message, fix, evidence))
+        findings.append(Finding(rule, "problem", summary, check.message, fix, evidence, row_keys(row)))
     return findings
 
 
-def _size_pct(message: str) -> float | None:
-    """A check states its size as the last percentage of its message."""
-    sizes = _PERCENTAGE.findall(message)
-    return float(sizes[-1].replace(",", "")) if sizes else None
-
-
 def old_method(rows: Sequence[Row]) -> list[Finding]:
+    """A note where release 0.1 timed the sweep, by a method that is no longer used."""
     if not (old := where(rows, timed=FORMAT_1_METHODS)):
         return []
     return [
@@ -79,6 +74,7 @@ def old_method(rows: Sequence[Row]) -> list[Finding]:
 
 
 def unsteady_points(rows: Sequence[Row]) -> list[Finding]:
+    """A note for the points on a cache's edge, and one for those whose time had not settled."""
     findings = []
     for state, (rule, verbs, detail) in _UNSTEADY.items():
         if found := list({row["point"]: row for row in where(rows, cache_state=state)}.values()):
@@ -91,7 +87,7 @@ def unsteady_points(rows: Sequence[Row]) -> list[Finding]:
 
 
 def mixed_gpus(rows: Sequence[Row]) -> list[Finding]:
-    """Where rows that name no GPU came from several, a difference between them may be the GPUs'."""
+    """A note where one topology's rows came from several GPUs, so that a difference between them may be the GPUs'."""
 
     def kind_of(row: Row) -> tuple[str, str, str | None]:
         return row["topology"], row["gpu_model"], row["link"] if row["topology"] in PAIR_WORDS else None
@@ -116,6 +112,7 @@ def mixed_gpus(rows: Sequence[Row]) -> list[Finding]:
 
 
 def odd_gpus(rows: Sequence[Row], record: Record) -> list[Finding]:
+    """A note for each GPU or pair that stands out from the others of its model and link."""
     by_place: dict[str, list[Outlier]] = defaultdict(list)
     for outlier in outliers_in(rows, record):
         by_place[site_label(outlier.node, outlier.gpu, outlier.peer_gpu)].append(outlier)
@@ -128,12 +125,16 @@ def odd_gpus(rows: Sequence[Row], record: Record) -> list[Finding]:
 
 def _odd_place(place: str, found: Sequence[Outlier]) -> Finding:
     worst = found[0]
+    value, typical = (
+        quantity(worst.metric, each, (worst.value, worst.typical)) for each in (worst.value, worst.typical)
+    )
     return Finding(
         "outlier",
         "note",
-        f"{place} stands out on {counted(len(found), 'curve')}: {quantity(worst.metric, worst.value)} against a "
-        f"typical {quantity(worst.metric, worst.typical)} ({worst.difference_pct:+.1f}%) for {worst.curve}.",
+        f"{place} stands out on {counted(len(found), 'curve')}: {value} against a typical {typical} "
+        f"({percent_change(worst.difference_pct)}) for {worst.curve}.",
         f"Typical is the median of every {worst.gpu_model} in this sweep, over the same kind of link.",
         "Look at its warnings and clocks, and run it again: another process or throttling has the same effect.",
         {"value": worst.value, "typical": worst.typical, "difference_pct": worst.difference_pct},
+        (worst.row,),
     )

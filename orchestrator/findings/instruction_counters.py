@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ from orchestrator.analysis.wording import listed, point_label
 from orchestrator.findings.kernel_code import RowCode
 from orchestrator.gpu.opcodes import Access, bits_of
 from orchestrator.model.counters import L1_LOADS, L2_READS, L2_SECTORS, L2_WRITES, SECTOR_BYTES, lookup
-from orchestrator.model.finding import Finding
+from orchestrator.model.finding import Finding, row_keys
 from orchestrator.model.plurals import counted
 from orchestrator.model.record import Record
 from orchestrator.model.rows import Row
@@ -69,7 +70,7 @@ _Case = tuple[float, Callable[[str], Finding]]
 
 
 def explained_counters(examined: Sequence[RowCode], record: Record) -> Iterator[Finding]:
-    """Each rule's clearest case."""
+    """A finding for each way in which the instructions explain a counter, from the row that shows it best."""
     zeros: list[Callable[[RowCode], _Case | None]] = [
         partial(_zero_counters, rule, cause, names)
         for rule, cause in _ZERO_CAUSES.items()
@@ -78,7 +79,7 @@ def explained_counters(examined: Sequence[RowCode], record: Record) -> Iterator[
     for rule in (*zeros, _merged_atomics, _local_memory, _uncounted_loads):
         if cases := [(case, each.row) for each in examined if (case := rule(each))]:
             (_, finding), row = max(cases, key=lambda each: each[0][0])
-            yield finding(point_label(record.sweep, row))
+            yield replace(finding(point_label(record.sweep, row)), quoted=row_keys(row))
 
 
 def _counts_operation(name: str, op: str) -> bool:

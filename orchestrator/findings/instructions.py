@@ -1,7 +1,6 @@
 """Shows the memory instructions of users' kernels, and explains the counters and times that follow from them."""
 
 import math
-import re
 from collections.abc import Sequence
 
 from orchestrator.analysis.kernel_names import short_kernel_name
@@ -12,15 +11,14 @@ from orchestrator.findings.instruction_counters import explained_counters
 from orchestrator.findings.kernel_code import KernelCode, RowCode
 from orchestrator.model.finding import Finding
 from orchestrator.model.record import Record
-from orchestrator.model.rows import Row, kernels_of
+from orchestrator.model.rows import Row, code_key, kernels_of
 
 _MOST_LISTED, _MOST_KINDS_IN_SUMMARY = 6, 4
 _MOST_EXAMINED_ROWS = 20_000
-_HOW_IT_RAN = re.compile(r'"(?:launches|time_share)": [^,}]+')
 
 
 def instruction_findings(rows: Sequence[Row], record: Record) -> list[Finding]:
-    """At most one for each rule, with its clearest row. The list of instructions comes last."""
+    """What the kernels' SASS explains: at most one finding for each rule, then a list of the instructions."""
     if not (examined := _examined(rows)):
         return []
     return [*explained_counters(examined, record), *narrow_accesses(examined, record), _listing(examined, record)]
@@ -28,12 +26,9 @@ def instruction_findings(rows: Sequence[Row], record: Record) -> list[Finding]:
 
 def _examined(rows: Sequence[Row]) -> list[RowCode]:
     """Rows of every set of kernels whose code is known. Of a huge sweep, they are an even sample of each."""
-    by_text = grouped(rows, lambda row: row["launched_kernels"] or "")
-    alike = grouped(by_text, lambda text: _HOW_IT_RAN.sub("", text)).values()
-    known = [texts for texts in alike if any(each.instructions for each in kernels_of(by_text[texts[0]][0]))]
+    known = [own for own in grouped(rows, code_key).values() if any(each.instructions for each in kernels_of(own[0]))]
     examined = []
-    for texts in known:
-        own = [row for text in texts for row in by_text[text]]
+    for own in known:
         kernels = tuple(map(KernelCode, kernels_of(own[0])))
         step = math.ceil(len(own) * len(known) / _MOST_EXAMINED_ROWS)
         examined += [RowCode(row, kernels) for row in own[::-step]]

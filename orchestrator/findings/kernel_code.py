@@ -9,7 +9,7 @@ from orchestrator.model.rows import Row
 
 
 class KernelCode:
-    """Its instructions are empty where its code is unknown."""
+    """A kernel's memory instructions, by kind of access. It has none where its code is unknown."""
 
     def __init__(self, kernel: LaunchedKernel) -> None:
         self.name, self.instructions = kernel.name, kernel.instructions
@@ -22,6 +22,7 @@ class KernelCode:
         }
 
     def opcodes(self, *accesses: Access) -> list[str]:
+        """Its opcodes of these kinds, with their modifiers, such as `LDG.E.128`."""
         return [opcode for access in accesses for opcode in self.by_access.get(access, ())]
 
     def mnemonics(self, *accesses: Access) -> list[str]:
@@ -36,5 +37,5 @@ class RowCode(NamedTuple):
     kernels: tuple[KernelCode, ...]
 
     def having(self, *accesses: Access) -> KernelCode | None:
-        """The first kernel with any of these."""
+        """The first of its kernels that has any of these kinds of access."""
         return next((each for each in self.kernels if not each.by_access.keys().isdisjoint(accesses)), None)

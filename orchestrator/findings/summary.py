@@ -12,12 +12,12 @@ from orchestrator.findings.instructions import instruction_findings
 from orchestrator.model.finding import Finding
 from orchestrator.model.plurals import counted
 from orchestrator.model.record import Record
-from orchestrator.model.rows import Row
+from orchestrator.model.rows import Row, short_reason
 from orchestrator.model.verdict import Verdict
 
 
 def findings_of(record: Record, verdict: Verdict | None = None, surveyed: Sequence[Finding] = ()) -> list[Finding]:
-    """Most important first, and never empty: the first summary is the sweep's verdict.
+    """A sweep's findings, the most important first. There is always one, and its summary is the sweep's verdict.
 
     An answer from part of the points, or from a GPU that was shared, comes after the finding that says so.
     """
@@ -37,7 +37,7 @@ def findings_of(record: Record, verdict: Verdict | None = None, surveyed: Sequen
     return [
         *judged,
         *troubles.failed_points(rows),
-        *troubles.disturbed_points(measured),
+        *troubles.shared_gpus(measured),
         *troubles.damage(record, "problem"),
         *surveyed,
         *(answer[0] for answer in answers),
@@ -53,7 +53,7 @@ def findings_of(record: Record, verdict: Verdict | None = None, surveyed: Sequen
 
 
 def _subjects(record: Record, rows: Sequence[Row], question: str) -> dict[str, Subject]:
-    """By the words that tell each from the others."""
+    """One for each GPU model, and for peers each link, by the prefix that its findings get."""
     gpus, subjects = gpus_by_model(record), {}
     by_model = grouped(rows, lambda row: row["gpu_model"])
     for model, alike in by_model.items():
@@ -66,10 +66,10 @@ def _subjects(record: Record, rows: Sequence[Row], question: str) -> dict[str, S
 
 
 def _nothing_measured(rows: Sequence[Row]) -> Finding:
-    reasons = Counter((row["status"], (row["reason"] or "no reason given").partition("\n")[0]) for row in rows)
+    reasons = Counter((row["status"], short_reason(row)) for row in rows)
     if not reasons:
         summary = "Inconclusive: the sweep stopped before its first point."
         return Finding("nothing-measured", "inconclusive", summary, fix="Finish it with `cachesweep resume`.")
     (status, reason), count = reasons.most_common(1)[0]
-    summary = f"Inconclusive: nothing was measured. {count:,} of {counted(len(rows), 'point')} {status}: {reason}"
-    return Finding("nothing-measured", "inconclusive", summary.rstrip(".") + ".", evidence={"points": len(rows)})
+    summary = f"Inconclusive: nothing was measured. {count:,} of {counted(len(rows), 'point')} {status}: {reason}."
+    return Finding("nothing-measured", "inconclusive", summary, evidence={"points": len(rows)})

@@ -5,9 +5,9 @@ from operator import itemgetter
 
 from orchestrator.analysis.selection import grouped, place_of, setting_axes, setting_of
 from orchestrator.analysis.subject import Subject
-from orchestrator.analysis.wording import percent, point_label, rate
-from orchestrator.model.finding import Finding
-from orchestrator.model.hardware import site_label
+from orchestrator.analysis.wording import link_suffix, place_name, sized_label
+from orchestrator.model.finding import Finding, row_keys
+from orchestrator.model.numbers import percent, rate
 from orchestrator.model.plurals import counted
 from orchestrator.model.rows import Row, part_rates
 from orchestrator.model.sizes import format_size
@@ -16,6 +16,7 @@ _MOST_SETTINGS = 12
 
 
 def transfer_findings(subject: Subject, rows: Sequence[Row]) -> list[Finding]:
+    """A finding for each setting of the transfers in `rows`, at its largest footprint."""
     axes = (*setting_axes(subject.record), "link")
     settings = list(grouped(rows, lambda row: setting_of(row, axes)).values())
     findings = [_finding(subject, alike) for alike in settings[:_MOST_SETTINGS]]
@@ -28,11 +29,14 @@ def _finding(subject: Subject, rows: Sequence[Row]) -> Finding:
     largest = max(row["footprint"] or 0 for row in rows)
     ranked = sorted((row for row in rows if (row["footprint"] or 0) == largest), key=itemgetter("bandwidth_gbps"))
     low, high = ranked[0], ranked[-1]
-    label = " ".join(filter(None, [point_label(subject.record.sweep, low), low["link"] and f"over {low['link']}"]))
+    label = sized_label(subject.record.sweep, low) + link_suffix(low)
     evidence = {"lowest bandwidth_gbps": low["bandwidth_gbps"], "highest bandwidth_gbps": high["bandwidth_gbps"]}
     if place_of(low) != place_of(high):
-        span = " to ".join(f"{rate(row['bandwidth_gbps'])} ({_place(row)})" for row in (low, high))
-        return Finding("transfer-rate", "answer", f"{label} runs from {span}.", _parts(low), evidence=evidence)
+        span = " to ".join(
+            f"{rate(row['bandwidth_gbps'], among=evidence.values())} ({place_name(row)})" for row in (low, high)
+        )
+        summary = f"{label} runs from {span}."
+        return Finding("transfer-rate", "answer", summary, _parts(low), "", evidence, row_keys(low, high))
     summary = f"{label} reaches {rate(low['bandwidth_gbps'])}{_of_peak(subject, low)}. {_parts(low)}".strip()
     slow = [row["footprint"] for row in rows if 2 * row["bandwidth_gbps"] < low["bandwidth_gbps"]]
     if slow:
@@ -40,13 +44,7 @@ def _finding(subject: Subject, rows: Sequence[Row]) -> Finding:
     detail = "Each byte counts once, though a copy within the GPU reads it and writes it." * (
         low["aperture"] == "device"
     )
-    return Finding("transfer-rate", "answer", summary, detail, evidence=evidence | part_rates(low))
-
-
-def _place(row: Row) -> str:
-    return (
-        str(row["node"]) if row["topology"] == "all_to_host" else site_label(row["node"], row["gpu"], row["peer_gpu"])
-    )
+    return Finding("transfer-rate", "answer", summary, detail, "", evidence | part_rates(low), row_keys(low))
 
 
 def _of_peak(subject: Subject, row: Row) -> str:
@@ -56,9 +54,9 @@ def _of_peak(subject: Subject, row: Row) -> str:
 
 
 def _parts(row: Row) -> str:
-    """By GPU where there are several, and else by direction."""
+    """A sentence on how the rate divides: by GPU where there are several, and else by direction."""
     parts = {name.removesuffix("_gbps"): gbps for name, gbps in part_rates(row).items()}
     of_gpus = {name: gbps for name, gbps in sorted(parts.items()) if name.removeprefix("gpu").isdecimal()}
     shown = of_gpus if len(of_gpus) > 1 else {name: parts[name] for name in ("read", "write") if name in parts}
-    words = ", ".join(f"{name} {rate(gbps)}" for name, gbps in shown.items())
+    words = ", ".join(f"{name} {rate(gbps, among=shown.values())}" for name, gbps in shown.items())
     return f"That is the sum of {words}." if shown else ""

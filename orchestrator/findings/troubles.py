@@ -7,22 +7,21 @@ from orchestrator.analysis.selection import where
 from orchestrator.analysis.wording import some_of
 from orchestrator.model.finding import Finding, Severity
 from orchestrator.model.hardware import site_label
-from orchestrator.model.outcome import SHARED_GPU
 from orchestrator.model.plurals import counted
 from orchestrator.model.record import Record
-from orchestrator.model.rows import Row
+from orchestrator.model.rows import Row, had_shared_gpu, short_reason
 
 _MOST_NAMED = 3
-_LONGEST_REASON = 160
 
 
 def failed_points(rows: Sequence[Row]) -> list[Finding]:
+    """A problem that says how many points failed, and the commonest reason."""
     if not (failed := where(rows, status="failed")):
         return []
-    reasons = Counter({row["point"]: (row["reason"] or "").partition("\n")[0] for row in failed}.values())
+    reasons = Counter({row["point"]: short_reason(row) for row in failed}.values())
     reason, count = reasons.most_common(1)[0]
     total, ran = reasons.total(), len({row["point"] for row in rows if row["status"] != "skipped"})
-    cause = f"{', most often' * (count < total)}: {reason[:_LONGEST_REASON].rstrip('.') or 'no reason given'}"
+    cause = f"{', most often' * (count < total)}: {reason}"
     return [
         Finding(
             "failed-points",
@@ -35,8 +34,9 @@ def failed_points(rows: Sequence[Row]) -> list[Finding]:
     ]
 
 
-def disturbed_points(rows: Sequence[Row]) -> list[Finding]:
-    if not (shared := [row for row in rows if SHARED_GPU in (row["warnings"] or "")]):
+def shared_gpus(rows: Sequence[Row]) -> list[Finding]:
+    """A problem that names the GPUs on which another process ran during the sweep."""
+    if not (shared := [row for row in rows if had_shared_gpu(row)]):
         return []
     places = sorted({site_label(row["node"], row["gpu"], row["peer_gpu"]) for row in shared})
     named = some_of(places, _MOST_NAMED)
@@ -53,7 +53,7 @@ def disturbed_points(rows: Sequence[Row]) -> list[Finding]:
 
 
 def damage(record: Record, level: Severity) -> list[Finding]:
-    """It is a problem until `resume` has measured the lost points again."""
+    """The finding on damaged journal lines, if it has this `level`: a problem until `resume` mends it, then a note."""
     if not record.damaged_at or (record.remaining == 0) != (level == "note"):
         return []
     lines = f"{counted(len(record.damaged_at), 'damaged line')}, from byte {record.damaged_at[0]:,}"

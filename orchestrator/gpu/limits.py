@@ -7,6 +7,7 @@ from orchestrator.gpu.cubin import KernelImage
 from orchestrator.gpu.device import LaunchConfig
 from orchestrator.gpu.memory import round_up
 from orchestrator.gpu.ptx import KernelTraits
+from orchestrator.model.hardware import reserved_shared_bytes
 
 _WARP = 32
 # An SM's registers are four files, and a warp takes its own from one of them.
@@ -45,7 +46,8 @@ class GpuLimits:
     def __init__(self, compute_capability: int, sms: int, shared_bytes_per_sm: int) -> None:
         self._sms, self._sm = sms, _BY_COMPUTE_CAPABILITY.get(compute_capability, _MOST_SO_FAR)
         self._shared_bytes = min(shared_bytes_per_sm, 1024 * self._sm.shared_kib)
-        self._reserved_bytes, self._shared_grain = (1024, 128) if compute_capability >= 80 else (0, 256)
+        self._reserved_bytes = reserved_shared_bytes(compute_capability)
+        self._shared_grain = 128 if compute_capability >= 80 else 256
 
     def why_not_shared(self, dynamic_bytes: int, static_bytes: int = 0) -> str | None:
         most = self._shared_bytes - self._reserved_bytes

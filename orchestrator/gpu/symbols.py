@@ -4,6 +4,8 @@ import ctypes
 import re
 from functools import cache
 
+from orchestrator.model.text import without_parameters
+
 _NOISE = re.compile(r"^void |\(anonymous namespace\)::|\b(?:at|native|c10|std|detail|impl|cutlass|thrust|cub)::")
 
 
@@ -15,8 +17,4 @@ def kernel_name(symbol: str) -> str:
     demangle = ctypes.CDLL("libstdc++.so.6").__cxa_demangle
     demangle.restype = ctypes.c_char_p
     signature = _NOISE.sub("", (demangle(symbol.encode(), None, None, None) or symbol.encode()).decode())
-    depth = 0
-    for at in range(len(signature) - 1, -1, -1) if signature.endswith(")") else ():
-        if not (depth := depth + {")": 1, "(": -1}.get(signature[at], 0)):
-            return signature[:at]
-    return signature
+    return without_parameters(signature)

@@ -26,6 +26,8 @@ def collectable_groups(names: Sequence[str]) -> list[list[str]]:
 
 
 class Chip:
+    """The counters of one GPU chip, such as `gh100`, by CUPTI's lists."""
+
     def __init__(self, name: str, availability: ctypes.Array[ctypes.c_char] | None = None) -> None:
         """With an availability image, a context's counters that this GPU may not read count as absent."""
         self.name, self._availability = name, availability
@@ -33,7 +35,7 @@ class Chip:
 
     @contextlib.contextmanager
     def host(self, names: Sequence[str] = ()) -> Iterator[int]:
-        """For one of the `collectable_groups`. The image lists no link counters, so CUPTI wants none for those."""
+        """A CUPTI host object for one of the `collectable_groups`. Link counters need no availability image."""
         is_of_links = any(map(is_device_level, names))
         image = ctypes.addressof(self._availability) if self._availability and not is_of_links else None
         host = call("ProfilerHostInitialize", chip=self.name.upper().encode(), availability=image).host
@@ -65,19 +67,28 @@ class Chip:
         # A CUPTI that knows none of a chip's L2 counters, as 12.9 of Spark's, is too old to say.
         return not found[name] and bool(found[L2_SECTORS])
 
+    def names_under(self, stem: str = "") -> list[str]:
+        """The full names of one metric, which `stem` names with or without a suffix. With no stem, of every metric."""
+        wanted, names = stem.partition(".")[0], []
+        with self.host() as host:
+            for kind, base in _base_metrics(host):
+                if wanted in ("", base):
+                    found = call("ProfilerHostGetSubMetrics", host=host, kind=kind, metric=base.encode())
+                    names += [base + each.decode() for each in found.suffixes[: found.count]]
+        return names
+
     def nearest(self, name: str) -> list[str]:
         """Valid names to offer for a wrong one: its own suffixes, or else other metrics."""
-        base, dot, suffix = name.partition(".")
-        others = []
+        _, dot, suffix = name.partition(".")
         with self.host() as host:
-            for kind in METRIC_KINDS:
-                listed = call("ProfilerHostGetBaseMetrics", host=host, kind=kind)
-                bases = [each.decode() for each in listed.metrics[: listed.metric_count]]
-                if base in bases:
-                    found = call("ProfilerHostGetSubMetrics", host=host, kind=kind, metric=base.encode())
-                    return [base + each.decode() for each in found.suffixes[: found.count]]
-                others += [each + dot + suffix for each in bases]
-        return others
+            return self.names_under(name) or [base + dot + suffix for _, base in _base_metrics(host)]
+
+
+def _base_metrics(host: int) -> Iterator[tuple[int, str]]:
+    """Each with its kind. One with a dot, as in `LTS.TriageCompute.lts__`, is a copy that is meant for sampling."""
+    for kind in METRIC_KINDS:
+        listed = call("ProfilerHostGetBaseMetrics", host=host, kind=kind)
+        yield from [(kind, base.decode()) for base in listed.metrics[: listed.metric_count] if b"." not in base]
 
 
 @cache
@@ -97,7 +108,7 @@ def schedule(host: int, names: Sequence[str]) -> tuple[ctypes.Array[ctypes.c_cha
 def check_spelling(names: Iterable[str]) -> None:
     """Refuses a name that no chip has. ncu would print n/a for it and carry on."""
     unknown = [name for name in names if not is_ncu_own(name)]
-    chips = _chips() if unknown else []
+    chips = known_chips() if unknown else []
     for chip in chips:
         unknown = [name for name, found in chip.resolve(unknown).items() if not found]
         if not unknown:
@@ -107,8 +118,8 @@ def check_spelling(names: Iterable[str]) -> None:
         raise InputError(f"counters: no GPU has a counter '{unknown[0]}'. {hint or 'See ncu --query-metrics.'}")
 
 
-def _chips() -> list[Chip]:
-    """Empty where CUPTI cannot run here. The nodes then report a name that their GPU does not have."""
+def known_chips() -> list[Chip]:
+    """One chip of each class that CUPTI knows. Empty where CUPTI does not load, and only the nodes can check names."""
     try:
         listed = call("ProfilerHostGetSupportedChips")
     except (CuptiError, OSError):

@@ -42,8 +42,8 @@ class Plot:
 
 
 @dataclass(frozen=True)
-class Counted:
-    """What the counters say of a figure."""
+class CounterCheck:
+    """Whether the counters confirm a figure that was found by timing."""
 
     agrees: bool | None  # None where they only rule out another cause.
     words: str
@@ -51,29 +51,33 @@ class Counted:
 
 @dataclass(frozen=True)
 class Figure:
-    """A number, a list of parts or a table. Without a value, it has the reason."""
+    """One fact of an atlas: a number, a list of parts or a table. Without a value, it has the reason."""
 
     value: float | Sequence[str] | Sequence[TableRow] | None = None
     method: str = ""
     low: float | None = None
     high: float | None = None
     within_pct: float | None = None  # For a table, in place of the two above.
-    counted: Counted | None = None
+    counted: CounterCheck | None = None
     plot: Plot | None = None
     reason: str = ""
     applies: bool = True
 
     @property
     def number(self) -> float | None:
+        """Its value, where that is a number."""
         return self.value if isinstance(self.value, int | float) else None
 
     @property
     def is_contradicted(self) -> bool:
+        """Whether the counters disagree with it."""
         return bool(self.counted and self.counted.agrees is False)
 
 
 @dataclass(frozen=True)
 class Atlas:
+    """One GPU's figures, by part and name."""
+
     name: str  # The GPU's model, and its place where a sweep has several of that model.
     source: Source
     measured_on: str
@@ -82,5 +86,7 @@ class Atlas:
 
 @dataclass(frozen=True)
 class Survey:
+    """What `experiment=atlas` found in a sweep."""
+
     atlases: Sequence[Atlas] = ()  # One for each GPU.
     findings: Sequence[Finding] = ()

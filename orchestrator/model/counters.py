@@ -30,10 +30,10 @@ _DEPENDS_ON_DURATION = re.compile(r"time_|cycles_elapsed|per_second|_elapsed$")
 _IN_BOTH_CACHES = re.compile(r"lts__t_(?!.*(aperture_|ltcfabric))(sectors|requests|bytes)\w*\.sum")
 
 
-class Source(NamedTuple):
-    """One way to read a counter, open to a chip or a row that has all of `needs`."""
+class CounterSource(NamedTuple):
+    """One way to get a counter's value, on a chip or from a row that has all of `needs`."""
 
-    terms: tuple[str, ...]  # They add up to it.
+    terms: tuple[str, ...]  # The counters whose sum is the value.
     needs: tuple[str, ...]  # The second L2's part comes first.
 
 
@@ -53,16 +53,16 @@ def system_part(name: str) -> str | None:
 
 
 @cache
-def sources(name: str) -> tuple[Source, ...]:
+def sources(name: str) -> tuple[CounterSource, ...]:
     """The ways to read what a counter means on a chip with one L2, best first."""
-    plain = tuple(Source((each,), (each,)) for each in spellings(name))
+    plain = tuple(CounterSource((each,), (each,)) for each in spellings(name))
     unfiltered = name.replace("_aperture_device", "")
     if not (part := system_part(unfiltered)):
         return plain
     if unfiltered == name:
-        return (Source((name, part), (part, name)), *plain)
+        return (CounterSource((name, part), (part, name)), *plain)
     # Beside a second L2, the first sees only device memory, and has no aperture counters.
-    return (*plain, Source((unfiltered,), (part, unfiltered)))
+    return (*plain, CounterSource((unfiltered,), (part, unfiltered)))
 
 
 def lookup(metrics: Mapping[str, object], name: str) -> float | None:
@@ -81,12 +81,12 @@ def lookup(metrics: Mapping[str, object], name: str) -> float | None:
 
 @cache
 def _steps(name: str) -> list[tuple[str, str | None, bool]]:
-    """Its sources as plain tuples, which unpack fastest."""
+    """A counter's sources as plain tuples, which unpack fastest."""
     return [(terms[0], needs[0] if len(needs) > 1 else None, len(terms) > 1) for terms, needs in sources(name)]
 
 
 def as_one_l2(counters: Mapping[str, float | None]) -> Mapping[str, float | None]:
-    """With the counts of Blackwell's second L2 added to those of its first."""
+    """The counters with those of Blackwell's second L2 added to those of its first."""
     parts = _system_parts(tuple(counters))
     return {name: lookup(counters, name) for name in counters if name not in parts} if parts else counters
 
@@ -116,11 +116,16 @@ def over_kernels(kernels: Sequence[Mapping[str, float | None]]) -> dict[str, flo
     return total
 
 
+def is_counter(column: str) -> bool:
+    """Whether a column of the results holds a counter. Every ncu name starts with its unit and two underscores."""
+    return "__" in column and ("." in column or is_ncu_own(column))
+
+
 def is_ncu_own(name: str) -> bool:
     """Whether ncu computes this itself, so that no chip lists it."""
     return name.startswith(_NCU_OWN_PREFIXES)
 
 
 def depends_on_duration(name: str) -> bool:
-    """A range around a launch includes the gaps beside it, so these need a range that is one kernel."""
+    """Whether a counter changes with a range's length. It then needs a range that is exactly one kernel."""
     return bool(_DEPENDS_ON_DURATION.search(name))

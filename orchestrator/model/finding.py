@@ -1,5 +1,6 @@
 """A statement about measured numbers."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -29,6 +30,13 @@ class Finding:
     fix: str = ""
     evidence: dict[str, float] = field(default_factory=dict)
     quoted: tuple[RowKey, ...] = ()  # The rows behind its numbers, which a cut table or plot should keep.
+
+    @classmethod
+    def from_json(cls, saved: Mapping[str, Any]) -> "Finding":
+        """From an entry of findings.json, where null stands for a number that is not finite."""
+        evidence = {name: math.nan if number is None else number for name, number in saved["evidence"].items()}
+        quoted = tuple(RowKey(**key) for key in saved.get("quoted", ()))
+        return cls(**{**saved, "evidence": evidence, "quoted": quoted})
 
 
 def row_keys(*rows: Mapping[str, Any] | None) -> tuple[RowKey, ...]:

@@ -8,6 +8,11 @@ FLUSH_L2_MULTIPLE = 3
 MOST_L1_BYTES = 256 * 1024  # No GPU so far has more in one SM.
 
 
+def reserved_shared_bytes(compute_capability: int) -> int:
+    """The shared memory that CUDA keeps for itself in each block."""
+    return 1024 if compute_capability >= 80 else 0
+
+
 class Gpu(Frozen):
     index: int  # As nvidia-smi numbers it.
     uuid: str

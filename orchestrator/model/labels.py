@@ -14,6 +14,7 @@ def unwrapped(value: object) -> object:
 
 
 def label_of_value(value: object) -> str:
+    """A short name for a value: a function's name, a dtype without `torch.`, or at worst its type's name."""
     if isinstance(value, str):
         return value or "''"
     if isinstance(value, partial):
@@ -26,5 +27,5 @@ def label_of_value(value: object) -> str:
 
 
 def numbered(label: str, place: int) -> str:
-    """For a value whose label an earlier one has."""
+    """Tells a label from an earlier one that reads the same, as in `relu #2`."""
     return f"{label} #{place}"

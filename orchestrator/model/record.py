@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Record:
+    """A sweep's config, nodes and results, whether or not it has finished."""
+
     id: str
     source: Source
     sweep: StoredSweep

@@ -18,26 +18,31 @@ _FORMS = "Write bytes (8388608), a size (8MiB, 1.5 MB), a multiple of L2 (0.5xL2
 
 @dataclass(frozen=True)
 class Size:
+    """A number of bytes, or a multiple of a GPU's L2."""
+
     amount: float
     of_l2: bool = False
 
     def resolve(self, l2_bytes: int) -> int:
+        """In bytes, on a GPU with an L2 of this size."""
         return on_grain(self.amount * l2_bytes) if self.of_l2 else int(self.amount)
 
 
 @dataclass(frozen=True)
 class SizeRange:
-    """Geometric, with both ends. It doubles unless `points` is given."""
+    """Sizes in a geometric series, with both ends. Each is twice the last unless `points` gives their number."""
 
     start: Size
     stop: Size
     points: int | None = None
 
     def count(self, l2_bytes: int) -> int:
+        """How many sizes it has at most, without listing them."""
         ratio = self.stop.resolve(l2_bytes) / self.start.resolve(l2_bytes)
         return self.points or math.ceil(abs(math.log2(ratio))) + 1
 
     def resolve(self, l2_bytes: int) -> list[int]:
+        """Its sizes in bytes, from the smallest, on a GPU with an L2 of this size."""
         start, stop = sorted((self.start.resolve(l2_bytes), self.stop.resolve(l2_bytes)))
         steps = self.count(l2_bytes) - 1
         if self.points is None:
@@ -50,10 +55,12 @@ class SizeRange:
 
 
 def on_grain(size: float, grain: int = _GRAIN) -> int:
+    """Rounds a size to the nearest multiple of `grain`, and at least one."""
     return max(1, round(size / grain)) * grain
 
 
 def parse_size(text: object) -> Size:
+    """Reads one size. Raises ValueError with the valid forms."""
     match = _SIZE.fullmatch(str(text).strip().lower())
     if not match or not (match[3] in _UNITS or match[3].endswith("l2")):
         raise ValueError(f"'{text}' is not a size. {_FORMS}.")
@@ -67,7 +74,7 @@ def parse_size(text: object) -> Size:
 
 
 def parse_sizes(text: object) -> SizeRange:
-    """A range, or one size as a range of one."""
+    """Reads a range, or one size as a range of one."""
     start, dots, rest = str(text).partition("..")
     if not dots:
         return SizeRange(parse_size(start), parse_size(start))
@@ -85,6 +92,7 @@ def format_size_range(low: float, high: float) -> str:
 
 
 def format_size(size: float) -> str:
+    """Bytes in the largest binary unit that fits, as in `62.5 MiB`."""
     for unit, scale in (("TiB", 2**40), ("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10)):
         if abs(size) >= scale:
             return f"{size / scale:.{4 if abs(size) >= 999.5 * scale else 3}g} {unit}"

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 
 from orchestrator.analysis.figure_wording import figure_title, is_table, number_in_unit, uncertainty, written
 from orchestrator.model.atlas import COMMON_FIGURES, PARTS, Atlas, Figure, Plot, TableRow
+from orchestrator.model.numbers import format_number
 from orchestrator.model.plurals import counted
 from orchestrator.model.sizes import format_size
 from orchestrator.model.text import printable
 from orchestrator.report.lines import COLOURS
 from orchestrator.report.plots import WIDTH, Panel, render_panels
-from orchestrator.report.quantities import format_number
 from orchestrator.report.scales import linear_scale, log_scale
 from orchestrator.report.tables import TextTable
 

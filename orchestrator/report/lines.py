@@ -104,12 +104,6 @@ def records_of(rows: pd.DataFrame, columns: list[str]) -> Iterator[dict[str, obj
     return map(dict, views_of(rows[list(dict.fromkeys(columns))]))
 
 
-def shortened(text: str, width: int) -> str:
-    """Cut in the middle, since names that begin alike differ at the end."""
-    head = (width - 2) // 2
-    return text if len(text) <= width else f"{text[:head]}..{text[len(text) - (width - 2 - head) :]}"
-
-
 def _x_axis(sweep: StoredSweep, rows: pd.DataFrame, is_ok: "pd.Series[bool]") -> str | None:
     for axis in (*(each.X_AXIS for each in experiments.named(sweep.questions).values()), "footprint"):
         if axis in rows and rows[axis][is_ok].nunique() > 1:

@@ -12,6 +12,7 @@ from orchestrator.compare.outliers import Outlier
 from orchestrator.model.commands import command_for_sweep
 from orchestrator.model.finding import Finding
 from orchestrator.model.hardware import site_label
+from orchestrator.model.numbers import format_number
 from orchestrator.model.plurals import counted
 from orchestrator.model.record import Record
 from orchestrator.model.sizes import format_size
@@ -22,7 +23,7 @@ from orchestrator.report.marks import Marks
 from orchestrator.report.page_data import page_data
 from orchestrator.report.pairs import PairMap
 from orchestrator.report.provenance import describe_hardware, recorded_notice
-from orchestrator.report.quantities import QUANTITIES, format_number
+from orchestrator.report.quantities import QUANTITIES
 from orchestrator.report.tables import Levels, ceiling_tables, figure_table, level_tables
 from orchestrator.report.templating import FOLDER, TEMPLATES
 from orchestrator.report.troubles import MESSAGE, Kind, Trouble, tally, troubles_of, unfinished_notice

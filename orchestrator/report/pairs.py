@@ -6,11 +6,12 @@ from typing import Any
 
 import pandas as pd
 
+from orchestrator.model.numbers import format_number
 from orchestrator.model.outcome import SHARED_GPU
 from orchestrator.model.record import Record
 from orchestrator.model.text import printable
 from orchestrator.report.lines import axis_label, records_of, varied_axes
-from orchestrator.report.quantities import LATENCY, MISSING, TIME, Quantity, format_number, format_x, speeds
+from orchestrator.report.quantities import LATENCY, MISSING, TIME, Quantity, format_x, speeds
 
 MOST_MAPS = 36
 _PALE, _DEEP = (239, 246, 255), (30, 64, 175)

@@ -8,10 +8,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from orchestrator.report.lines import COLOURS, LINE, Lines, shortened
+from orchestrator.model.numbers import format_number
+from orchestrator.model.text import shortened
+from orchestrator.report.lines import COLOURS, LINE, Lines
 from orchestrator.report.marks import Marks
 from orchestrator.report.pairs import PairMap
-from orchestrator.report.quantities import HIT_RATES, Quantity, format_number, format_x, speeds
+from orchestrator.report.quantities import HIT_RATES, Quantity, format_x, speeds
 from orchestrator.report.scales import Scale, linear_scale, log_scale
 from orchestrator.report.templating import TEMPLATES
 

@@ -1,9 +1,11 @@
 """The results that people look at first, and how their numbers are written."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import pandas as pd
 
+from orchestrator.model.numbers import duration, format_number, percent_cell
 from orchestrator.model.rows import CEILING_COLUMNS
 from orchestrator.model.sizes import format_size
 
@@ -23,13 +25,12 @@ class Quantity:
     def written(self, value: float | None) -> str:
         if value is None or pd.isna(value):
             return MISSING
-        if self.unit == "ns":
-            unit, scale = next((each for each in _TIME_UNITS if abs(value) >= each[1]), ("ns", 1))
-            return f"{format_number(value / scale)} {unit}"
-        return f"{format_number(value)}{'' if self.unit in ('%', 'x') else ' '}{self.unit}"
+        if self.unit in _OWN_FORMATS:
+            return _OWN_FORMATS[self.unit](value)
+        return f"{format_number(value)}{'' if self.unit == 'x' else ' '}{self.unit}"
 
 
-_TIME_UNITS = (("s", 1e9), ("ms", 1e6), ("us", 1e3))
+_OWN_FORMATS: dict[str, Callable[[float], str]] = {"ns": duration, "%": percent_cell}
 LATENCY = Quantity("latency_cycles", "Latency", "cycles")
 LATENCY_NS = Quantity("latency_ns", "Latency", "ns")
 BANDWIDTH = Quantity("bandwidth_gbps", "Bandwidth", "GB/s")
@@ -60,10 +61,6 @@ def speeds(rows: pd.DataFrame) -> list[Quantity]:
 
 def headlines(rows: pd.DataFrame) -> list[Quantity]:
     return speeds(rows) + [each for each in HIT_RATES if rows[each.column].notna().any()]
-
-
-def format_number(value: float) -> str:
-    return f"{value:,.0f}" if abs(value) >= 99.95 or value == round(value) else f"{value:.3g}"
 
 
 def format_x(axis: str | None, value: float) -> str:

@@ -10,11 +10,11 @@ from orchestrator.analysis.limits import ARITHMETIC
 from orchestrator.analysis.row_views import views_of
 from orchestrator.analysis.selection import gpus_by_model
 from orchestrator.analysis.traffic import DRAM_BACKGROUND_BYTES, LEVELS, sound_traffic_of
-from orchestrator.analysis.wording import flop_rate, rate
+from orchestrator.model.numbers import flop_rate, format_number, rate
 from orchestrator.model.record import Record
-from orchestrator.report.lines import COLOURS, LINE, Lines, evenly, shortened
+from orchestrator.model.text import shortened
+from orchestrator.report.lines import COLOURS, LINE, Lines, evenly
 from orchestrator.report.plots import Panel, render_panels
-from orchestrator.report.quantities import format_number
 from orchestrator.report.scales import log_scale
 
 _MOST_PANELS, _MOST_POINTS = 3, 40

@@ -1,15 +1,23 @@
 """A sweep in one short table, for the terminal and for MLflow's description."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
+from typing import Any
 
 import pandas as pd
 
 from orchestrator.analysis.levels import CacheLevel
 from orchestrator.analysis.limit_wording import UNIT_NAMES
 from orchestrator.analysis.limits import ARITHMETIC
+from orchestrator.analysis.row_views import views_of
 from orchestrator.analysis.traffic import LEVELS
-from orchestrator.analysis.wording import flop_rate
+from orchestrator.analysis.wording import listed
+from orchestrator.model.finding import Finding, RowKey
+from orchestrator.model.labels import numbered
+from orchestrator.model.numbers import flop_rate
+from orchestrator.model.record import Record
 from orchestrator.model.rows import Ceilings
 from orchestrator.model.sizes import format_size_range
 from orchestrator.model.verdict import Verdict
@@ -25,38 +33,81 @@ from orchestrator.report.quantities import (
     speeds,
 )
 
-Levels = Mapping[str, Sequence[CacheLevel]]
+Levels = Mapping[str, Sequence[CacheLevel]]  # By GPU model.
+Quoted = Sequence[Sequence[Any]]  # As `quoted_rows` gives them.
 _BY_COLUMN = {each.column: each for each in (BANDWIDTH, LATENCY_NS)}
-_MOST_ROWS = 10
+MOST_ROWS = 10
 _MOST_X_COLUMNS = 4
 
 
 @dataclass(frozen=True)
 class TextTable:
-    """The first column is text, and the others are numbers."""
+    """A table whose cells are already written. The first column is text, and the others are numbers."""
 
     header: list[str]
     rows: list[list[str]]
-    left_out: str = ""
+    left_out: str = ""  # A line below it, which says what it was cut from.
+    naming_columns: int = 1  # How many columns name a row. A table that is split repeats them.
 
 
-def short_table(lines: Lines, levels: Levels) -> TextTable | None:
+@dataclass(frozen=True)
+class PointRows:
+    """Some rows of the results, with the cells that name each one in a table."""
+
+    index: pd.Index  # In the results.
+    header: list[str]  # Empty above the curve's label, then the x axis if there is one.
+    names: list[list[str]]
+
+    def full_names(self) -> list[str]:
+        """Each row's cells as one text: `read at 4 MiB`, or `softmax n=4,096`."""
+        joint = "".join(" at " if x == "footprint" else f" {x}=" for x in self.header[1:])
+        return [joint.join(cell for cell in cells if cell != MISSING) for cells in self.names]
+
+
+def quoted_rows(record: Record, findings: Sequence[Finding]) -> Quoted:
+    """For each finding that quotes rows, their index in the results. The verdict's come first."""
+    points = {key.point for finding in findings for key in finding.quoted}
+    rows = record.results.loc[record.results["point"].isin(points), ["curve", "point", "launch"]]
+    index = {}
+    for at, row in zip(rows.index, views_of(rows), strict=True):
+        index[RowKey(**row)] = at
+        index.setdefault(RowKey(row["curve"], row["point"]), at)  # The sum of a program's launches.
+    return [[index[key] for key in finding.quoted if key in index] for finding in findings if finding.quoted]
+
+
+def short_table(lines: Lines, levels: Levels, quoted: Quoted = ()) -> TextTable | None:
+    """The cache levels where the sweep shows some, or else its main results. Where it is cut, `quoted` rows stay."""
     if lines.rows.empty:
         return None
     if tables := level_tables(levels):
         others = f"Other GPU models: {len(tables) - 1} in the report." if len(tables) > 1 else ""
         return TextTable(tables[0].header, tables[0].rows, others)
-    return table_of(lines)
+    return table_of(lines, quoted=quoted)
 
 
-def table_of(lines: Lines, only: Quantity | None = None) -> TextTable:
-    """Of one quantity, or else of those that people look at first."""
-    if lines.x is None or lines.x == "launch" or lines.count == 1 or len(lines.rows) <= _MOST_ROWS:
-        return _row_a_point(lines, only)
-    return _row_a_line(lines, lines.x, only)
+def table_of(lines: Lines, only: Quantity | None = None, quoted: Quoted = ()) -> TextTable:
+    """A row for each point, or for each curve where the points are many. `only` replaces the usual quantities."""
+    if lines.x is None or lines.x == "launch" or lines.count == 1 or len(lines.rows) <= MOST_ROWS:
+        return _row_a_point(lines, only, quoted)
+    return _row_a_line(lines, lines.x, only, quoted)
+
+
+def point_rows(lines: Lines, quoted: Quoted, most: int) -> PointRows:
+    """Up to `most` rows: the quoted ones, and others that are evenly spaced."""
+    shown = lines.rows.loc[_cut(lines.rows.index, _present(lines, chain(*quoted)), most)]
+    labels, x = _distinct_labels(lines, shown[LINE]), [lines.x] if lines.x else []
+    names = [[labels[row[LINE]], *(format_x(axis, row[axis]) for axis in x)] for _, row in shown.iterrows()]
+    return PointRows(shown.index, ["", *x], names)
+
+
+def left_out(*counts: tuple[int, int, str]) -> str:
+    """Says how much of a table is shown, from how many are shown, of how many, of what."""
+    cut = [f"{shown} of {total:,} {noun}" for shown, total, noun in counts if shown < total]
+    return f"{listed(cut)}; the report has more." if cut else ""
 
 
 def figure_table(verdict: Verdict) -> TextTable | None:
+    """Acceptance's table: each figure's worst and typical value, and the bound that it was held to."""
     rows = [
         [each.title, f"{each.count:,}", *map(_BY_COLUMN[each.metric].written, (each.worst, each.typical, each.needed))]
         for each in verdict.figures
@@ -65,6 +116,7 @@ def figure_table(verdict: Verdict) -> TextTable | None:
 
 
 def level_tables(levels: Levels) -> list[TextTable]:
+    """A table of the cache levels of each GPU model."""
     return [
         TextTable([model, "Ends at", "Latency", "", "Bandwidth"], [_level_row(level) for level in found])
         for model, found in levels.items()
@@ -73,6 +125,7 @@ def level_tables(levels: Levels) -> list[TextTable]:
 
 
 def ceiling_tables(ceilings: Mapping[str, Ceilings]) -> list[TextTable]:
+    """For each GPU model, a table of its best memory rates, and one of its best arithmetic rates."""
     tables = []
     for model, rates in ceilings.items():
         levels = (
@@ -96,39 +149,61 @@ def _level_row(level: CacheLevel) -> list[str]:
     ]
 
 
-def _row_a_point(lines: Lines, only: Quantity | None) -> TextTable:
-    shown = lines.rows.iloc[evenly(len(lines.rows), _MOST_ROWS)]
-    quantities, x = [only] if only else headlines(shown), [lines.x] if lines.x else []
+def _row_a_point(lines: Lines, only: Quantity | None, quoted: Quoted) -> TextTable:
+    points = point_rows(lines, quoted, MOST_ROWS)
+    shown = lines.rows.loc[points.index]
+    quantities = [only] if only else headlines(shown)
     rows = [
-        [
-            lines.labels[row[LINE]],
-            *(format_x(axis, row[axis]) for axis in x),
-            *(each.written(row[each.column]) for each in quantities),
-        ]
-        for _, row in shown.iterrows()
+        [*name, *(each.written(row[each.column]) for each in quantities)]
+        for name, (_, row) in zip(points.names, shown.iterrows(), strict=True)
     ]
-    return TextTable(
-        ["", *x, *(each.title for each in quantities)], rows, _left_out(len(rows), len(lines.rows), "rows")
-    )
+    header = [*points.header, *(each.title for each in quantities)]
+    return TextTable(header, rows, left_out((len(rows), len(lines.rows), "rows")), len(points.header))
 
 
-def _row_a_line(lines: Lines, x: str, only: Quantity | None) -> TextTable:
-    shown = lines.having(x).at_most(_MOST_ROWS)
-    # Refinement gives each curve footprints of its own, which would leave the others' cells empty.
-    sharing = shown.rows.groupby(x)[LINE].nunique()
-    common = sharing.index if len(sharing) <= _MOST_X_COLUMNS else sharing.index[sharing == sharing.max()]
-    columns = common[evenly(len(common), _MOST_X_COLUMNS)]
-    rows = [[label, *_cells(points, x, columns, only)] for label, points in shown.each()]
+def _row_a_line(lines: Lines, x: str, only: Quantity | None, quoted: Quoted) -> TextTable:
+    wanted = lines.rows.loc[_present(lines, chain(*quoted)), LINE]
+    kept = _cut(pd.Index(lines.rows[LINE].unique()), wanted, MOST_ROWS)
+    shown, labels = lines.rows[lines.rows[LINE].isin(kept)], _distinct_labels(lines, kept)
+    # Only the verdict chooses columns, or the findings after it would leave no room for the ends of the curves.
+    columns = _x_columns(shown, x, lines.rows.loc[_present(lines, chain(*quoted[:1])), x].dropna())
     header = ["" if x == "footprint" else x, *(format_x(x, value) for value in columns)]
-    return TextTable(header, rows, _left_out(len(rows), lines.count, "curves"))
+    if shown[x].isna().any():
+        header, columns = [*header, f"no {x}"], [*columns, None]
+    rows = [[labels[line], *_cells(shown[shown[LINE] == line], x, columns, only)] for line in kept]
+    return TextTable(header, rows, left_out((len(rows), lines.count, "curves")))
 
 
-def _cells(points: pd.DataFrame, x: str, columns: "pd.Index[int]", only: Quantity | None) -> list[str]:
+def _x_columns(shown: pd.DataFrame, x: str, wanted: Iterable[Any]) -> list[Any]:
+    sharing = shown.groupby(x)[LINE].nunique()
+    # Refinement gives each curve footprints of its own, which would leave the others' cells empty.
+    is_common = (sharing == sharing.max()) | sharing.index.isin(list(wanted)) | (len(sharing) <= _MOST_X_COLUMNS)
+    return _cut(sharing.index[is_common], wanted, _MOST_X_COLUMNS)
+
+
+def _cells(points: pd.DataFrame, x: str, columns: Sequence[Any], only: Quantity | None) -> list[str]:
     for quantity in [only] if only else speeds(points):
-        medians = points.groupby(x)[quantity.column].median()  # A program may launch a kernel many times.
-        return [quantity.written(medians.get(value)) for value in columns]
+        at = (points[x].isna() if value is None else points[x].isin([value]) for value in columns)
+        # A program may launch a kernel many times.
+        return [quantity.written(points.loc[is_there, quantity.column].dropna().median()) for is_there in at]
     return [MISSING] * len(columns)
 
 
-def _left_out(shown: int, total: int, noun: str) -> str:
-    return f"{shown} of {total:,} {noun}; the report has more." if shown < total else ""
+def _present(lines: Lines, index: Iterable[Any]) -> list[Any]:
+    return [at for at in index if at in lines.rows.index]
+
+
+def _cut(values: pd.Index, wanted: Iterable[Any], most: int) -> list[Any]:
+    """Up to `most` of these distinct values, in their order: the first of `wanted`, then evenly spaced others."""
+    first = list(dict.fromkeys(value for value in wanted if value in values))[:most]
+    others = values[~values.isin(first)]
+    return list(values[values.isin([*first, *others[evenly(len(others), most - len(first))]])])
+
+
+def _distinct_labels(lines: Lines, shown: Iterable[int]) -> dict[int, str]:
+    """Two kernels can differ only in what their short names leave out."""
+    labels, seen = {}, Counter[str]()
+    for line in dict.fromkeys(shown):
+        seen[label := lines.labels[line]] += 1
+        labels[line] = label if seen[label] == 1 else numbered(label, seen[label])
+    return labels

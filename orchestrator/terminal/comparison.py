@@ -7,11 +7,11 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from orchestrator.analysis.figure_wording import figure_title, written
-from orchestrator.analysis.wording import quantity
 from orchestrator.compare.atlases import side_by_side
 from orchestrator.compare.comparison import Comparison
 from orchestrator.compare.differences import Difference
 from orchestrator.model.atlas import PARTS, Atlas
+from orchestrator.model.numbers import quantity
 from orchestrator.model.plurals import counted
 from orchestrator.model.sizes import format_size
 from orchestrator.model.text import printable
@@ -103,5 +103,6 @@ def _footprints(difference: Difference) -> str:
 def _change(difference: Difference) -> str:
     if not (difference.metric and difference.before and difference.after):
         return (difference.reason or "").partition("\n")[0]
-    before, after = (quantity(difference.metric, value) for value in (difference.before, difference.after))
+    values = difference.before, difference.after
+    before, after = (quantity(difference.metric, value, among=values) for value in values)
     return f"{difference.change_pct:+.1f}%: {before} to {after} (tolerance {difference.tolerance_pct:.1f}%)"

@@ -12,17 +12,18 @@ from orchestrator.model.plurals import counted
 from orchestrator.model.record import Record
 from orchestrator.model.text import printable
 from orchestrator.model.verdict import VERDICT_FILE, Verdict
-from orchestrator.report.lines import shortened
+from orchestrator.report.counter_table import counter_table
 from orchestrator.report.provenance import recorded_notice
 from orchestrator.report.tables import TextTable
 from orchestrator.report.troubles import Kind, tally, troubles_of
 from orchestrator.store.folder import DEFAULT_OUTPUT_DIR, SweepFolder
 from orchestrator.terminal.console import plain_console
+from orchestrator.terminal.table_layout import laid_out
 from orchestrator.tracking.client import is_server
 from orchestrator.tracking.uploader import Upload
 
 _MOST_REASONS, _MOST_FINDINGS = 5, 8
-_WIDEST_TEXT, _PIPED_TABLE, _NARROWEST_LABEL = 120, 80, 16
+_WIDEST_TEXT = 120
 _STYLES = {"problem": "red", "inconclusive": "yellow"}
 _TROUBLES: dict[Kind, str] = {"skipped": "", "failed": "red", "warning": "yellow"}
 
@@ -35,10 +36,11 @@ def print_ending(
     upload: Upload | None,
     verdict: Verdict | None,
 ) -> None:
+    """Prints the findings, the short tables, what went wrong, and where the report and the MLflow run are."""
     console = plain_console()
     _print_findings(console, findings)
-    if table:
-        _print_table(console, table)
+    for each in filter(None, (table, counter_table(record, findings))):
+        _print_table(console, each)
     if verdict:
         _print_nodes(console, verdict)
     _print_troubles(console, record.results)
@@ -96,14 +98,11 @@ def _print_nodes(console: Console, verdict: Verdict) -> None:
 
 
 def _print_table(console: Console, table: TextTable) -> None:
-    rows = [table.header, *table.rows]
-    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    room = (console.width if console.is_terminal else _PIPED_TABLE) - sum(width + 2 for width in widths) - 1
-    first = min(first, max(room, _NARROWEST_LABEL))
-    for place, (label, *cells) in enumerate(rows):
-        numbers = (cell.rjust(width) for cell, width in zip(cells, widths, strict=True))
-        line = "  ".join((shortened(printable(label), first).ljust(first), *numbers))
-        console.print(line.rstrip(), style="" if place else "bold", soft_wrap=True)
+    # In a pipe each row stays one line, for grep.
+    for header, *rows in laid_out(table, console.width if console.is_terminal else None):
+        console.print(header, style="bold", soft_wrap=True)
+        for row in rows:
+            console.print(row, soft_wrap=True)
     if table.left_out:
         console.print(table.left_out, style="dim")
     console.print()

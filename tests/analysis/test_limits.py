@@ -151,10 +151,16 @@ def test_a_kernel_above_a_ceiling_gets_no_share_of_it():
         ),
         (
             "void at::native::(anonymous namespace)::cunn_SoftMaxForward<4, float, float>(float*, int)",
-            "cunn_SoftMaxForward",
+            "cunn_SoftMaxForward<4, float, float>",
         ),
         ("scale<float, 4>", "scale<float, 4>"),
-        ("x" * 100, "x" * 42 + ".."),
+        ("void mine::scale<float, 8>(float const*, float*, unsigned long, void (*)(int))", "scale<float, 8>"),
+        ("saxpy(float*, float*, int)", "saxpy"),
+        (
+            "sm90_xmma_gemm_f16f16_f16f32_f32_tn_n_tilesize256x128x64_warpgroupsize2x1x1_execute_kernel__5x_cublas",
+            "sm90_xmma_gemm_f16f16_f16f32_f32_tn_n_tilesize256x128x64",
+        ),
+        ("x" * 100 + "_12", "x" * 29 + ".." + "x" * 26 + "_12"),
     ],
 )
 def test_a_long_name_is_cut_to_its_telling_part(name, short):

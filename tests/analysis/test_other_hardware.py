@@ -32,7 +32,7 @@ NVLINK = {"aperture": "peer", "link": "NV18", "peer_gpu": 1}
 def failed(counters, link=None, footprint=8 * MIB, us=10, **declared):
     site = Site(node="n", gpus={"accessor": GPU}, link=link and Link(accessor=0, owner=1, kind=link))
     outcome = Outcome(curve="c", footprint=footprint, counters=counters, timing=Timing(time_ns=1000 * us), **declared)
-    return {line.partition(":")[0] for line in failed_checks(outcome, site)}
+    return {check.rule for check in failed_checks(outcome, site)}
 
 
 def test_l2_need_not_see_what_crosses_nvlink():

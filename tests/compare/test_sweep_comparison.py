@@ -13,6 +13,7 @@ from orchestrator.compare.comparison import compare
 from orchestrator.model.errors import InputError
 from orchestrator.model.journal import StoredGrid
 from orchestrator.model.outcome import Outcome
+from orchestrator.model.rows import FailedCheck, check_columns
 
 # Two real runs each of two sweeps on one H100: `hierarchy`, and 200 cold reads.
 TWO_RUNS = Path(__file__).parents[1] / "data" / "h100_two_runs.csv"
@@ -27,6 +28,10 @@ LOSS = {
 def real_run(sweep, run):
     frame = pd.read_csv(TWO_RUNS).query("sweep == @sweep").rename(columns=lambda name: name.removesuffix(f"_{run}"))
     return record_of([row(**columns) for columns in frame.to_dict("records")])
+
+
+def failing(**rules):
+    return check_columns([FailedCheck(rule, f"{pct}% too many", pct) for rule, pct in rules.items()])
 
 
 def reads(gbps=3000, sizes=(256 * MIB, 512 * MIB), **columns):
@@ -159,11 +164,11 @@ def test_a_point_that_lost_its_metric_cannot_pass():
 
 
 def test_a_check_fails_the_gate_only_where_the_baseline_passed_it():
-    clean, odd = record_of(reads()), record_of(reads(failed_checks="sectors: 12% too many"))
+    clean, odd = record_of(reads()), record_of(reads(**failing(sectors=12)))
     (found,) = compare(clean, odd).regressions
     assert (found.kind, found.reason, len(found.footprints)) == ("check", "sectors: 12% too many", 2)
-    assert compare(odd, record_of(reads(failed_checks="sectors: 14% too many"))).passes
-    assert not compare(odd, record_of(reads(failed_checks="sectors: 12%\nlink: too fast"))).passes
+    assert compare(odd, record_of(reads(**failing(sectors=14)))).passes
+    assert not compare(odd, record_of(reads(**failing(sectors=12, link=4)))).passes
     assert compare(odd, clean).passes
 
 

@@ -85,7 +85,6 @@ def test_an_axis_that_a_workload_lacks_does_not_repeat_it():
         ("experiment=hierachy", ["experiment", "Did you mean hierarchy"]),
         ("profiler=nvprof", ["profiler", "cupti"]),
         ("counters=[dram__bytes_red.sum]", ["counters", "Did you mean dram__bytes_read.sum"]),
-        ("counters=[dram__bytes_read]", ["counters", "dram__bytes_read.sum"]),
         ("counters=[store]", ["counters", "Did you mean stores"]),
         ("timing.budget=3", ["timing.budget", "budget_ms"]),
         ("timing.budget_ms=-1", ["timing.budget_ms", "greater than 0"]),

@@ -9,7 +9,7 @@ from simulated_gpu import KIB, MIB, Cache, Model
 
 from orchestrator.experiments.atlas.edges import find_edge
 from orchestrator.experiments.atlas.knees import knees_of
-from orchestrator.experiments.atlas.readings import UnknownError
+from orchestrator.experiments.atlas.probe_rows import UnknownError
 
 OTHER_LINES = Model(
     l1=Cache(88 * KIB, 64, 64, 40, ways=8),

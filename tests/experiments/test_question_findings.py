@@ -12,6 +12,7 @@ from synthetic import MIB, altered, by_rule, only, record_of, row
 from orchestrator.config.compose import compose_sweep
 from orchestrator.findings.summary import findings_of
 from orchestrator.model.counters import DRAM_READ_BYTES, DRAM_WRITE_BYTES, L2_HITS, L2_MISSES, L2_READS
+from orchestrator.model.rows import FailedCheck, check_columns
 
 EXPERIMENTS = ("hierarchy", "sysmem_caching", "store_hits", "load_paths", "counter_consistency", "profiler_audit")
 QUESTIONS = (*EXPERIMENTS, "peer_caching")
@@ -28,7 +29,7 @@ def asking(record, *questions):
 
 def timing_only(record):
     counters = [name for name in record.results if "__" in name or name.endswith("_hit_pct")]
-    frame = record.results.assign(**dict.fromkeys(counters, math.nan), profiler="none", failed_checks=None)
+    frame = record.results.assign(**dict.fromkeys(counters, math.nan), profiler="none", **check_columns([]))
     return dataclasses.replace(record, results=frame)
 
 
@@ -257,8 +258,12 @@ def test_a_users_own_workload_may_be_called_read():
 
 
 def test_failed_checks_are_grouped_by_rule_with_their_worst_size():
-    checks = ["expected-count: 90, not 100 (-10.0%).", "expected-count: 3, not 2 (+50.0%).\nlink-limit: (+4.0%).", None]
-    rows = [row("read", MIB << power, gbps=100, failed_checks=text) for power, text in enumerate(checks)]
+    checks = [
+        [FailedCheck("expected-count", "90% of it", 10)],
+        [FailedCheck("expected-count", "1 of 2", -50), FailedCheck("link-limit", "too fast", 4)],
+        [],
+    ]
+    rows = [row("read", MIB << power, gbps=100, **check_columns(each)) for power, each in enumerate(checks)]
     found = by_rule(record_of(rows))
     assert found["expected-count"].evidence == {"rows": 2, "worst_pct": 50}
     assert "2 MiB" in found["expected-count"].summary

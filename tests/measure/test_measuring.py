@@ -70,7 +70,7 @@ def measure(*overrides, config_dir=None):
     """Each outcome by rising footprint, and the rules that any of them fails."""
     job = job_of(*overrides, config_dir=config_dir)
     outcomes = sorted(GpuBackend().run(job, lambda _: None).outcomes, key=lambda each: each.footprint)
-    return outcomes, {line.partition(":")[0] for each in outcomes for line in failed_checks(each, job.site)}
+    return outcomes, {check.rule for each in outcomes for check in failed_checks(each, job.site)}
 
 
 @pytest.fixture

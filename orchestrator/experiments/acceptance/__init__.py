@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from orchestrator.analysis.selection import grouped
 from orchestrator.analysis.wording import listed, some_of
 from orchestrator.experiments.acceptance import blame
+from orchestrator.experiments.acceptance.benchmarks import BENCHMARKS
 from orchestrator.experiments.acceptance.blame import Symptom
 from orchestrator.experiments.acceptance.bounds import bounds_of, symptom_of
-from orchestrator.experiments.acceptance.figures import FIGURES
-from orchestrator.experiments.acceptance.fleet import Fleet, Reading
+from orchestrator.experiments.acceptance.fleet import Fleet, Score
 from orchestrator.experiments.acceptance.roll_call import missing_gpus, missing_nodes
 from orchestrator.experiments.acceptance.vitals import FleetVitals
 from orchestrator.model.finding import Finding
@@ -24,11 +24,12 @@ _UNFINISHED = "The sweep is unfinished, or other jobs hold some of the cluster's
 
 
 def judge(record: Record) -> Verdict:
+    """Passes or fails each node, with a reason for each part at fault."""
     fleet = Fleet(record)
     vitals = FleetVitals(fleet)
     nodes = [
-        NodeVerdict(node.name, list(_reasons(record, fleet, vitals, node, readings)), _worst(readings))
-        for node, readings in zip(fleet.nodes, fleet.readings, strict=True)
+        NodeVerdict(node.name, list(_reasons(record, fleet, vitals, node, scores)), _worst(scores))
+        for node, scores in zip(fleet.nodes, fleet.scores, strict=True)
     ]
     nodes += missing_nodes(record)
     if record.remaining != 0 and all(node.passed for node in nodes):
@@ -39,13 +40,12 @@ def judge(record: Record) -> Verdict:
 
 
 def baseline_from(record: Record) -> dict[str, float]:
+    """A sweep's typical scores, as `expect.baseline` stores them with a later sweep."""
     fleet = Fleet(record)
-    return {readings[0].baseline_key: fleet.typical[like] for like, readings in fleet.alike.items()}
+    return {scores[0].baseline_key: fleet.typical[like] for like, scores in fleet.alike.items()}
 
 
-def _reasons(
-    record: Record, fleet: Fleet, vitals: FleetVitals, node: Node, readings: Sequence[Reading]
-) -> Iterator[str]:
+def _reasons(record: Record, fleet: Fleet, vitals: FleetVitals, node: Node, scores: Sequence[Score]) -> Iterator[str]:
     if record.source == "recorded":
         yield _RECORDED
         return
@@ -55,11 +55,11 @@ def _reasons(
         Symptom(part, (gpu.index,), words) for gpu in node.gpus for part, rule in rules.items() for words in rule(gpu)
     ]
     symptoms += _of_links(fleet, node)
-    for reading in readings:
-        if reading.row and (words := symptom_of(reading, fleet, record.baseline)):
-            symptoms.append(blame.symptom_at(reading, words))
-    if not all(each.row for each in readings):
-        gpu, words = blame.reason_for_unrun(node, readings)
+    for score in scores:
+        if score.row and (words := symptom_of(score, fleet, record.baseline)):
+            symptoms.append(blame.symptom_at(score, words))
+    if not all(each.row for each in scores):
+        gpu, words = blame.reason_for_unrun(node, scores)
         if gpu is None:
             yield f"It could not be measured: {words}."
         else:
@@ -76,28 +76,28 @@ def _of_links(fleet: Fleet, node: Node) -> Iterator[Symptom]:
             yield Symptom("", pair, f"it is {link.kind}, and {usual.kind} on like nodes")
 
 
-def _worst(readings: Sequence[Reading]) -> dict[str, float]:
+def _worst(scores: Sequence[Score]) -> dict[str, float]:
     worst: dict[str, float] = {}
-    for each in readings:
-        if (value := each.value) and each.figure.sign * (value - worst.get(each.figure.key, value)) <= 0:
-            worst[each.figure.key] = value
+    for each in scores:
+        if (value := each.value) and each.benchmark.sign * (value - worst.get(each.benchmark.key, value)) <= 0:
+            worst[each.benchmark.key] = value
     return worst
 
 
 def _ranges(record: Record, fleet: Fleet) -> Iterator[FigureRange]:
-    by_figure = grouped(fleet.alike, lambda like: fleet.alike[like][0].figure)
-    for like, readings in sorted(fleet.alike.items(), key=lambda item: FIGURES.index(item[1][0].figure)):
-        figure = readings[0].figure
-        # Only the words that tell it from the figure's other groups.
-        words = zip(like, *by_figure[figure], strict=True)
+    by_benchmark = grouped(fleet.alike, lambda like: fleet.alike[like][0].benchmark)
+    for like, scores in sorted(fleet.alike.items(), key=lambda item: BENCHMARKS.index(item[1][0].benchmark)):
+        benchmark = scores[0].benchmark
+        # Only the words that tell it from the benchmark's other groups.
+        words = zip(like, *by_benchmark[benchmark], strict=True)
         telling = [own for own, *others in words if set(others) != {own}]
-        bounds = (figure.sign * bound.needed for bound in bounds_of(readings[0], fleet, record.baseline))
+        bounds = (benchmark.sign * bound.needed for bound in bounds_of(scores[0], fleet, record.baseline))
         needed = max(bounds, default=None)
         yield FigureRange(
-            ", ".join([figure.title, *telling]),
-            figure.metric,
-            len(readings),
-            _worst(readings)[figure.key],
+            ", ".join([benchmark.title, *telling]),
+            benchmark.metric,
+            len(scores),
+            _worst(scores)[benchmark.key],
             fleet.typical[like],
             needed and abs(needed),
         )

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from orchestrator.experiments.acceptance.fleet import Reading
+from orchestrator.experiments.acceptance.fleet import Score
 from orchestrator.model.hardware import Node
 from orchestrator.model.plurals import counted
 
@@ -16,22 +16,25 @@ Pair = tuple[int, int]  # The lower index first.
 
 
 class Symptom(NamedTuple):
-    part: str  # With a place for each GPU.
+    """Something that is wrong with one GPU, with a pair, or with the node as a whole."""
+
+    part: str  # Its name, with {} for the GPU's index.
     gpus: tuple[int, ...]
     words: str
 
 
-def symptom_at(reading: Reading, words: str) -> Symptom:
-    scope, gpu, link = reading.figure.scope, reading.place.gpu.index, reading.place.link
+def symptom_at(score: Score, words: str) -> Symptom:
+    """Puts a bad score down to the part that its benchmark tests."""
+    scope, gpu, link = score.benchmark.scope, score.target.gpu.index, score.target.link
     if link:
         return Symptom("", (gpu, link.owner), words)
     if scope in ("hub", "host"):
         return Symptom(f"gpu{gpu}'s links at once" if scope == "hub" else "the host", (), words)
-    return Symptom(OF_PCIE if scope == "host_link" and reading.value else OF_GPU, (gpu,), words)
+    return Symptom(OF_PCIE if scope == "host_link" and score.value else OF_GPU, (gpu,), words)
 
 
 def reasons_for(node: Node, symptoms: Sequence[Symptom]) -> list[str]:
-    """A GPU at fault explains its pairs, and any fault explains what all the GPUs do at once."""
+    """A sentence for each part at fault. A faulty GPU explains its pairs, and any fault explains the group tests."""
     parts: dict[str, list[str]] = defaultdict(list)
     suspects = set()
     for part, gpus, words in sorted((each for each in symptoms if len(each.gpus) == 1), key=lambda each: each.gpus):
@@ -48,13 +51,13 @@ def reasons_for(node: Node, symptoms: Sequence[Symptom]) -> list[str]:
     return [f"{part}: {_first_few(words)}." for part, words in parts.items()]
 
 
-def reason_for_unrun(node: Node, readings: Sequence[Reading]) -> tuple[int | None, str]:
-    """The one GPU that every reading which did not run needed, if there is one."""
+def reason_for_unrun(node: Node, scores: Sequence[Score]) -> tuple[int | None, str]:
+    """The one GPU that all missing measurements needed, if there is one, and how many are missing, in words."""
     needed = {gpu.index for gpu in node.gpus}
-    unrun = [each for each in readings if not each.row]
-    for each in (each for each in unrun if each.figure.scope not in ("hub", "host")):
-        needed &= {each.place.gpu.index, each.place.link and each.place.link.owner}
-    words = f"{len(unrun):,} of the node's {counted(len(readings), 'measurement')} did not run"
+    unrun = [each for each in scores if not each.row]
+    for each in (each for each in unrun if each.benchmark.scope not in ("hub", "host")):
+        needed &= {each.target.gpu.index, each.target.link and each.target.link.owner}
+    words = f"{len(unrun):,} of the node's {counted(len(scores), 'measurement')} did not run"
     return needed.pop() if len(needed) == 1 else None, words
 
 

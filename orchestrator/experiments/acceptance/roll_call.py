@@ -10,6 +10,7 @@ from orchestrator.model.verdict import NodeVerdict
 
 
 def missing_nodes(record: Record) -> Iterator[NodeVerdict]:
+    """A failing verdict for each node that could not join or that `expect.nodes` asks for in vain."""
     expect = Expectation.model_validate(record.sweep.expect)
     absent = {name: f"It could not join. {why}" for name, why in record.absent.items()}
     known = [*dict.fromkeys(node.name for node in record.nodes), *absent]
@@ -21,6 +22,7 @@ def missing_nodes(record: Record) -> Iterator[NodeVerdict]:
 
 
 def missing_gpus(record: Record, node: Node, usual: int) -> Iterator[str]:
+    """Reasons for a node's lost, sliced or absent GPUs. `usual` is how many like nodes have."""
     yield from (f"{name}: {why.rstrip('.')}." for name, why in node.unusable_gpus.items())
     yield from (f"gpu{gpu.index}: it is under MIG, so only a slice can be measured." for gpu in node.gpus if gpu.mig)
     expected = record.sweep.expect.get("gpus_per_node")

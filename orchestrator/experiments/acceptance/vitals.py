@@ -12,6 +12,8 @@ _ASKED = {"ecc_uncorrected": "ECC errors", "remap_pending": "remapped rows", "pc
 
 
 class FleetVitals:
+    """NVML's readings of every GPU that was measured. Each `of_` method gives a phrase for each fault."""
+
     def __init__(self, fleet: Fleet) -> None:
         self._fleet, self._rows = fleet, fleet.rows_of_gpu
         self._gpus = [gpu for node in fleet.nodes for gpu in node.gpus if self._values(gpu, "time_ns")]
@@ -21,17 +23,18 @@ class FleetVitals:
         }
 
     def without_nvlink(self) -> int:
-        """How many GPUs that could have NVLink to another have none."""
+        """How many GPUs have NVLink ports and a neighbour, but no link up, and were not failed for it."""
         idle = (gpu for gpu in self._gpus if self._nvlinks_up.get(gpu.uuid) == 0 and self._node_of[gpu.uuid].links)
         return sum(bool(self._highest(gpu, "nvlinks")) and not any(self.of_nvlinks(gpu)) for gpu in idle)
 
     def not_given(self) -> list[str]:
-        """What NVML kept from some GPU."""
+        """The kinds of reading that NVML did not give for some GPU."""
         return [
             words for name, words in _ASKED.items() if not all(self._values(gpu, f"nvml_{name}") for gpu in self._gpus)
         ]
 
     def of_gpu(self, gpu: Gpu) -> Iterator[str]:
+        """Faults of its memory and its clocks."""
         if errors := self._highest(gpu, "ecc_uncorrected"):
             yield f"{counted(errors, 'uncorrected ECC error')} since the driver was loaded"
         if self._highest(gpu, "remap_failed"):
@@ -45,6 +48,7 @@ class FleetVitals:
             yield f"its SMs ran at no more than {clock:,} of {most:,} MHz"
 
     def of_pcie(self, gpu: Gpu) -> Iterator[str]:
+        """A PCIe link that runs narrower or slower under load than it can."""
         if not gpu.pcie_peak_gbps:  # The host may be attached by NVLink.
             return
         for name, word in (("width", "x"), ("generation", "generation ")):
@@ -53,6 +57,7 @@ class FleetVitals:
                 yield f"it runs at {word}{now} under load, and can do {word}{most}"
 
     def of_nvlinks(self, gpu: Gpu) -> Iterator[str]:
+        """NVLinks that are down, and that its switch or like GPUs show should be up."""
         if (up := self._nvlinks_up.get(gpu.uuid)) is None:
             return
         node = self._node_of[gpu.uuid]
@@ -71,5 +76,5 @@ class FleetVitals:
         return [value for row in self._rows.get(gpu.uuid, ()) if (value := row.get(column)) is not None]
 
     def _highest(self, gpu: Gpu, name: str) -> int:
-        """0 where there is no reading."""
+        """The highest of a GPU's readings of this name, or 0 where it has none."""
         return int(max(self._values(gpu, f"nvml_{name}"), default=0))

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from orchestrator.analysis.selection import grouped, rows_in
 from orchestrator.experiments.atlas.figures import figures_of
 from orchestrator.experiments.atlas.findings import findings_of
-from orchestrator.experiments.atlas.readings import Readings
+from orchestrator.experiments.atlas.probe_rows import ProbeRows
 from orchestrator.model.atlas import Atlas, Survey
 from orchestrator.model.hardware import Gpu, Node, site_label
 from orchestrator.model.journal import StoredSweep
@@ -20,9 +20,10 @@ X_AXIS = "footprint"
 
 
 def search(sweep: StoredSweep, gpu: Gpu, rows: Sequence[Row]) -> list[Probe]:
-    readings = Readings(sweep, gpu, rows)
-    figures_of(readings)
-    return list(readings.wanted)
+    """The points that the atlas's figures still need, given a GPU's rows so far."""
+    probe_rows = ProbeRows(sweep, gpu, rows)
+    figures_of(probe_rows)
+    return list(probe_rows.wanted)
 
 
 def survey(record: Record) -> Survey:
@@ -37,7 +38,7 @@ def survey(record: Record) -> Survey:
             name,
             record.source,
             _measured_on(record, name, node, gpu, by_gpu[gpu.uuid]),
-            figures_of(Readings(record.sweep, gpu, by_gpu[gpu.uuid])),
+            figures_of(ProbeRows(record.sweep, gpu, by_gpu[gpu.uuid])),
         )
         for (node, gpu), name in zip(gpus, names, strict=True)
     ]

@@ -5,27 +5,27 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from orchestrator.analysis.wording import percent
 from orchestrator.experiments.atlas.edges import Edge, find_edge
 from orchestrator.experiments.atlas.evidence import curve, noise_of, ratio
-from orchestrator.experiments.atlas.readings import Readings, UnknownError, in_same_rounds
-from orchestrator.model.atlas import PARTS, Counted, Figure, Plot, TableRow
+from orchestrator.experiments.atlas.probe_rows import ProbeRows, UnknownError, in_same_rounds
+from orchestrator.model.atlas import PARTS, CounterCheck, Figure, Plot, TableRow
 from orchestrator.model.base import Scalar
 from orchestrator.model.counters import L1_LOADS, L2_WRITES, SECTOR_BYTES
+from orchestrator.model.numbers import percent
 from orchestrator.model.probe import Probe
 from orchestrator.model.rows import Row
 from orchestrator.model.sizes import format_size
 
 WIDTHS = (4, 8, 16)
 _WARP_BYTES, _MOST_WARPS, _MANY_ACCESSES = 512, 32, 4
-_FULL = 0.9  # Of its bandwidth, a level counts as filled.
+_FULL = 0.9  # At this share of its bandwidth, a level counts as filled.
 _RATE_MARGIN = 0.04
 _LOADS = (1 / 8, 1 / 4, 1 / 2, 1, 2, 4)
 _TOLERANCE, _MOST_LEAK = 0.05, 0.01  # The second is what the next level may serve.
 
 
 @dataclass(frozen=True)
-class Traffic:
+class TrafficCounter:
     """A counter that shows where a stream's bytes went."""
 
     counter: str
@@ -34,12 +34,14 @@ class Traffic:
 
 
 @dataclass
-class Level:
-    readings: Readings
+class Streams:
+    """Measures one part of the memory system with the `stream` workload, on all SMs."""
+
+    probe_rows: ProbeRows
     part: str
     find_footprint: Callable[[], float]  # One that this level serves.
     path: str
-    traffic: Mapping[str, Sequence[Traffic]]  # By direction.
+    traffic: Mapping[str, Sequence[TrafficCounter]]  # By direction.
     axes: Mapping[str, Scalar] = field(default_factory=dict)
     widths: Sequence[int] = WIDTHS
     is_of_each_sm: bool = False  # Whether the footprint is each SM's own.
@@ -49,12 +51,12 @@ class Level:
         """As many as the footprint has room for, with no address in flight twice."""
         if self.is_of_each_sm:
             return 32 * _MOST_WARPS
-        room = self.find_footprint() / (self.readings.gpu.sms * _WARP_BYTES * _MANY_ACCESSES)
+        room = self.find_footprint() / (self.probe_rows.gpu.sms * _WARP_BYTES * _MANY_ACCESSES)
         return 32 * min(_MOST_WARPS, 2 ** (max(1, int(room)).bit_length() - 1))
 
     @cached_property
     def _most_in_flight(self) -> int:
-        return self.readings.gpu.sms * self._threads * 16 * _MANY_ACCESSES
+        return self.probe_rows.gpu.sms * self._threads * 16 * _MANY_ACCESSES
 
     @cached_property
     def _footprint(self) -> int:
@@ -64,7 +66,7 @@ class Level:
     def _probe(self, **axes: Scalar) -> Probe:
         return Probe.of("stream", self._footprint, **{"path": self.path, "threads": self._threads, **self.axes, **axes})
 
-    def _counted(self, rows: Sequence[Row], direction: str) -> Counted | None:
+    def _counted(self, rows: Sequence[Row], direction: str) -> CounterCheck | None:
         found = []
         for each in self.traffic[direction]:
             shares = [ratio(row, each.counter, row["bytes_moved"] / each.bytes_a_count) for row in rows]
@@ -74,12 +76,12 @@ class Level:
             return None
         words = "; ".join(f"{each.counter} shows {percent(100 * share)} of the bytes" for each, share in found)
         is_near = all(abs(share - each.share) < (_TOLERANCE if each.share else _MOST_LEAK) for each, share in found)
-        return Counted(is_near and not any(row["failed_checks"] for row in rows), f"{words}.")
+        return CounterCheck(is_near and not any(row["failed_checks"] for row in rows), f"{words}.")
 
     def rate(self, direction: str, path: str | None = None) -> Figure:
-        """Through another `path`, only with the widest accesses."""
+        """The best bandwidth over the access widths. Through another `path`, only the widest is tried."""
         widths = self.widths[-1:] if path else self.widths
-        rows = self.readings.sound_rows(
+        rows = self.probe_rows.sound_rows(
             self._probe(direction=direction, width=each, path=path or self.path) for each in widths
         )
         best = max(rows, key=lambda row: row["bandwidth_gbps"])
@@ -90,7 +92,7 @@ class Level:
         )
         lines = {best["path"]: curve(rows, "width", "bandwidth_gbps")}
         if path and not self.is_of_each_sm:
-            usual = self.readings.sound_rows(self._probe(direction=direction, width=each) for each in self.widths)
+            usual = self.probe_rows.sound_rows(self._probe(direction=direction, width=each) for each in self.widths)
             lines[self.path] = curve(usual, "width", "bandwidth_gbps")
         name = "_".join(filter(None, (self.part, path, direction)))
         plot = Plot(name, f"{PARTS[self.part]}: {direction}s by {best['path']} (GB/s)", "width, bytes", lines)
@@ -98,11 +100,11 @@ class Level:
         return Figure(round(gbps, 1), method, low, high, counted=self._counted([best], direction), plot=plot)
 
     def operators(self, direction: str, paths: Sequence[str], with_latency: bool = False) -> Figure:
-        """Each at this level's footprint, though some are served by the next."""
+        """A table of each load or store operator's bandwidth at this footprint. The next level serves some."""
 
         def rows_of(path: str) -> list[Row]:
             widths = [self._probe(direction=direction, width=each, path=path) for each in self.widths]
-            return self.readings.rows([*widths, *[Probe.of("latency", 2**14, path=path)] * with_latency])
+            return self.probe_rows.rows([*widths, *[Probe.of("latency", 2**14, path=path)] * with_latency])
 
         table: list[TableRow] = []
         lines, streams = {}, []
@@ -119,7 +121,7 @@ class Level:
         shares = [ratio(row, counter, row["bytes_moved"] / SECTOR_BYTES) for row in streams]
         if None not in shares:
             right = sum(abs((each or 0) - 1) < _TOLERANCE for each in shares)
-            counted = Counted(
+            counted = CounterCheck(
                 right == len(shares), f"{counter} shows all the bytes at {right} of {len(shares)} points."
             )
         noun = "load" if direction == "read" else "store"
@@ -140,22 +142,22 @@ class Level:
         return {"blocks": sms, "threads": 32 * min(_MOST_WARPS, round(warps / accesses)), "accesses": accesses}
 
     def _on_grain(self, in_flight: float) -> int:
-        return _bytes_in_flight(self._shape(in_flight, self.readings.gpu.sms))
+        return _bytes_in_flight(self._shape(in_flight, self.probe_rows.gpu.sms))
 
     def _with_in_flight(self, amounts: Sequence[int]) -> list[Row]:
-        shapes = (self._shape(each, self.readings.gpu.sms) for each in amounts)
-        return self.readings.rows(self._in_whole_turns("stream", each, path=self.path) for each in shapes)
+        shapes = (self._shape(each, self.probe_rows.gpu.sms) for each in amounts)
+        return self.probe_rows.rows(self._in_whole_turns("stream", each, path=self.path) for each in shapes)
 
     def _in_whole_turns(self, workload: str, shape: Mapping[str, int], **axes: Scalar) -> Probe:
-        """Or the last turn of each loop would have fewer bytes in flight."""
+        """Rounds the footprint to a multiple of the bytes in flight, so that a loop's last turn is full."""
         grain = _bytes_in_flight(shape)
         return Probe.of(workload, max(1, round(self._footprint / grain)) * grain, **self.axes, **shape, **axes)
 
     def _filled(self, latency: Figure) -> tuple[Edge, float]:
-        """With the bytes that Little's law gives for its latency when idle."""
+        """Where bandwidth stops rising with the bytes in flight, and the bytes that Little's law predicts."""
         gbps = self.rate("read").number or 0
         product = gbps * (latency.number or 0)
-        fewest = max(product / 4, self.readings.gpu.sms * _WARP_BYTES if self.path != "cg" else _WARP_BYTES)
+        fewest = max(product / 4, self.probe_rows.gpu.sms * _WARP_BYTES if self.path != "cg" else _WARP_BYTES)
         guesses = (fewest, *(each * product for each in (1, 2, 4) if each * product > fewest), self._most_in_flight)
         first = sorted({self._on_grain(min(each, self._most_in_flight)) for each in guesses})
 
@@ -170,6 +172,7 @@ class Level:
         return find_edge(measure, seen, _FULL * gbps, 0.15, self._on_grain, is_rate=True), product
 
     def in_flight(self, latency_ns: Figure) -> Figure:
+        """The fewest bytes in flight that reach 90% of its read bandwidth."""
         edge, product = self._filled(latency_ns)
         method = (
             f"The fewest bytes in flight from all SMs that reach {percent(100 * _FULL)} of its read bandwidth. "
@@ -183,11 +186,12 @@ class Level:
         return Figure(edge.past, method, low, high, counted=counted, plot=plot)
 
     def _loaded_rows(self, latency_ns: Figure) -> list[Row]:
-        filled, others = self._filled(latency_ns)[0].past, self.readings.gpu.sms - 1
+        filled, others = self._filled(latency_ns)[0].past, self.probe_rows.gpu.sms - 1
         shapes = (self._shape(min(share * filled, self._most_in_flight), others) for share in _LOADS)
-        return self.readings.rows(self._in_whole_turns("loaded_latency", each) for each in shapes)
+        return self.probe_rows.rows(self._in_whole_turns("loaded_latency", each) for each in shapes)
 
     def under_load(self, latency_ns: Figure) -> Figure:
+        """A table of one thread's latency while the other SMs read ever faster."""
         rows = list({row["point"]: row for row in self._loaded_rows(latency_ns)}.values())
         table = [
             {"read_gbps": round(row["bandwidth_gbps"], 1), "latency_cycles": round(row["latency_cycles"], 1)}
@@ -201,6 +205,7 @@ class Level:
         return Figure(table, method, within_pct=round(100 * noise_of(rows), 1), counted=counted, plot=plot)
 
     def loaded_latency(self, latency_ns: Figure) -> Figure:
+        """One thread's latency while the other SMs keep just enough in flight to fill it."""
         at = _LOADS.index(1)
         lighter, row, heavier = (each["latency_cycles"] for each in self._loaded_rows(latency_ns)[at - 1 : at + 2])
         method = "With the bytes in flight that fill it. Its range is from half as many to twice as many."

@@ -10,8 +10,8 @@ from orchestrator.experiments.atlas.evidence import (
     cycles_of,
     ratio,
 )
-from orchestrator.experiments.atlas.readings import Readings, UnknownError
-from orchestrator.model.atlas import Counted, Figure, Plot
+from orchestrator.experiments.atlas.probe_rows import ProbeRows, UnknownError
+from orchestrator.model.atlas import CounterCheck, Figure, Plot
 from orchestrator.model.probe import Probe
 from orchestrator.model.rows import Row
 
@@ -20,12 +20,14 @@ _BANK_SPACINGS = (4, 8, 16, 32, 64, 128, 256, 512)
 
 
 class Banks:
-    def __init__(self, readings: Readings) -> None:
-        self._readings = readings
+    """Finds the layout of shared memory's banks from a warp's load, with its lanes ever further apart."""
+
+    def __init__(self, probe_rows: ProbeRows) -> None:
+        self._probe_rows = probe_rows
 
     @cached_property
     def _all_rows(self) -> list[Row]:
-        return self._readings.rows(Probe.of("banks", spacing=each) for each in _BANK_SPACINGS)
+        return self._probe_rows.rows(Probe.of("banks", spacing=each) for each in _BANK_SPACINGS)
 
     @property
     def _plot(self) -> Plot:
@@ -49,21 +51,23 @@ class Banks:
             raise UnknownError("Latency does not rise with the spacing of a warp's lanes and then stay.")
         return [row for row in rows if row["spacing"] <= row_bytes]
 
-    def _counted(self) -> Counted | None:
+    def _counted(self) -> CounterCheck | None:
         before, worst = (ratio(row, SHARED_LOADS, HOPS) for row in self._rows[-2:])
         if before is None or worst is None:
             return None
-        return Counted(
+        return CounterCheck(
             round(worst) == _LANES > round(before),
             f"A load takes {worst:.0f} wavefronts there, and {before:.0f} at half that spacing.",
         )
 
     def row_bytes(self) -> Figure:
+        """The width of all banks together."""
         size = self._rows[-1]["spacing"]
         method = "The spacing at which all of a warp's lanes meet in one bank, which is the width of all banks."
         return Figure(size, method, size, size, counted=self._counted(), plot=self._plot)
 
     def conflict_cycles(self) -> Figure:
+        """What each further lane in one bank adds to a load."""
         free, *_, half, worst = cycles_of([self._rows[0], *self._rows])
         whole, upper = round((worst - free) / (_LANES - 1), 2), round((worst - half) / (_LANES / 2), 2)
         method = "What each further lane in a bank adds to a load."

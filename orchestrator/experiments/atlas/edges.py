@@ -10,16 +10,19 @@ _LEAST_KEPT = 0.95
 
 
 class Edge(NamedTuple):
-    inside: int  # The last value before it.
-    past: int  # The first after it.
+    """The two neighbouring inputs between which a measurement crosses a threshold."""
+
+    inside: int  # The last input before the edge.
+    past: int  # The first input after it.
     seen: Mapping[int, float]  # All that was measured on the way.
     threshold: float
 
     def points(self) -> list[tuple[float, float]]:
+        """All that was measured, in order, for a plot."""
         return sorted(self.seen.items())
 
     def range_within(self, margin: float) -> tuple[int, int]:
-        """Where it may lie, if each measurement may be off by `margin`."""
+        """Where the edge may lie, if each measurement may be off by `margin`."""
         first = min(each for each, measured in self.seen.items() if measured > self.threshold - margin)
         last = max(each for each, measured in self.seen.items() if measured <= self.threshold + margin)
         low = max((each for each in self.seen if each < first), default=first)
@@ -70,4 +73,5 @@ def _split(seen: Mapping[int, float], threshold: float, is_rate: bool) -> tuple[
 
 
 def multiple_of(grain: int) -> Callable[[float], int]:
+    """A function that rounds to the nearest multiple of `grain`."""
     return lambda value: round(value / grain) * grain

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from statistics import median
 
-from orchestrator.model.atlas import Counted, Figure, Plot
+from orchestrator.model.atlas import CounterCheck, Figure, Plot
 from orchestrator.model.counters import lookup
 from orchestrator.model.rows import Row
 
@@ -19,36 +19,38 @@ CYCLES = "Latency (cycles)"
 
 
 def ratio(row: Row, part: str, whole: str | float) -> float | None:
-    """None where a counter is missing."""
+    """One of a row's counters over another, or over a number. None where a counter is missing."""
     above, below = lookup(row, part), lookup(row, whole) if isinstance(whole, str) else whole
     return None if above is None or not below else above / below
 
 
 def least(values: Iterable[float | None]) -> float | None:
-    """Counters' background only ever adds."""
+    """The smallest value, since background traffic only adds to a count. None if any is missing."""
     listed = list(values)
     return None if None in listed else min((each for each in listed if each is not None), default=None)
 
 
 def cycles_of(rows: Iterable[Row]) -> list[float]:
+    """Each row's latency in cycles."""
     return [row["latency_cycles"] for row in rows]
 
 
 def curve(rows: Iterable[Row], x: str, y: str = "latency_cycles") -> list[tuple[float, float]]:
+    """Two columns of these rows as the points of a plot, in order of `x`."""
     return sorted((row[x], row[y]) for row in rows)
 
 
 def noise_of(rows: Iterable[Row]) -> float:
-    """Two standard deviations of the noisiest, as a fraction."""
+    """Two standard deviations of the noisiest row, as a fraction."""
     return 2 * max(row["noise_pct"] or 0 for row in rows) / 100
 
 
 def typical_noise(rows: Iterable[Row]) -> float:
-    """Likewise, of the median one."""
+    """Two standard deviations of the row with the median noise, as a fraction."""
     return median(noise_of([row]) for row in rows)
 
 
-def plateau(rows: Sequence[Row], method: str, counted: Counted | None, plot: Plot, unit: str = "cycles") -> Figure:
+def plateau(rows: Sequence[Row], method: str, counted: CounterCheck | None, plot: Plot, unit: str = "cycles") -> Figure:
     """The median latency of rows that one level serves. Its range is theirs, which covers other addresses."""
     values = [row[f"latency_{unit}"] for row in rows]
     middle, noise = median(values), typical_noise(rows)
@@ -57,11 +59,12 @@ def plateau(rows: Sequence[Row], method: str, counted: Counted | None, plot: Plo
 
 
 def difference(slower: Figure, faster: Figure, method: str) -> Figure:
-    """Of two plateaus."""
+    """How much slower one latency figure is than another, with the range that theirs allow."""
     assert slower.number and slower.low and slower.high and faster.number and faster.low and faster.high
     low, high = round(slower.low - faster.high, 1), round(slower.high - faster.low, 1)
     return Figure(round(slower.number - faster.number, 1), method, low, high, counted=slower.counted, plot=slower.plot)
 
 
 def not_applicable(reason: str) -> Figure:
+    """A figure that this part cannot have, such as a line size for DRAM."""
     return Figure(reason=reason, applies=False)

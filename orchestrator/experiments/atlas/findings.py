@@ -53,7 +53,7 @@ _DETAILS = {
 
 
 def findings_of(atlas: Atlas) -> list[Finding]:
-    """The verdict comes first."""
+    """An atlas's main figures in sentences, those that counters contradict, and how many are known."""
     figures = {
         f"{PARTS[part]} {figure_title(name)}": each for part, own in atlas.parts.items() for name, each in own.items()
     }

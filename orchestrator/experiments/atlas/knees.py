@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from orchestrator.experiments.atlas.readings import UnknownError
+from orchestrator.experiments.atlas.probe_rows import UnknownError
 
 _LEAST_RISE = 1.15
 _LEAST_LEAD = 1.5  # By which the next best knee must fit worse.
@@ -23,7 +23,7 @@ class _Fit(NamedTuple):
 
 
 def knees_of(latencies: Mapping[int, float], most: int, most_error: float = 0.02) -> tuple[int, ...]:
-    """From latency by spacing, up to `most` of them, in order. The error is a share of the whole rise."""
+    """Up to `most` knees of latency by spacing, in order. `most_error` is the fit's, as a share of the whole rise."""
     spacings = sorted(latencies)
     if max(latencies.values()) < _LEAST_RISE * latencies[spacings[0]]:
         raise UnknownError(f"A first lap takes as long at a spacing of {spacings[0]} bytes as at {spacings[-1]:,}.")
@@ -38,7 +38,7 @@ def knees_of(latencies: Mapping[int, float], most: int, most_error: float = 0.02
 
 
 def _fits(latencies: Mapping[int, float], count: int) -> list[_Fit]:
-    """The best first."""
+    """A fit for each choice of `count` knees, the best first."""
     spacings, measured = np.array(sorted(latencies.items())).T
     rise, fits = np.ptp(measured), []
     for knees in combinations(sorted(latencies)[1:], count):

@@ -4,13 +4,14 @@ from dataclasses import replace
 from functools import cached_property
 from statistics import fmean, median
 
-from orchestrator.analysis.wording import percent
+from orchestrator.analysis.levels import LEAST_OF_UNDIVIDED_L2
 from orchestrator.experiments.atlas.caches import Cache
 from orchestrator.experiments.atlas.edges import Edge
 from orchestrator.experiments.atlas.evidence import CYCLES, curve, cycles_of, least, noise_of, ratio
-from orchestrator.experiments.atlas.readings import Readings, UnknownError
-from orchestrator.model.atlas import Counted, Figure, Plot
+from orchestrator.experiments.atlas.probe_rows import ProbeRows, UnknownError
+from orchestrator.model.atlas import CounterCheck, Figure, Plot
 from orchestrator.model.counters import DRAM_READ_BYTES, L2_MISSES, L2_READS, SECTOR_BYTES
+from orchestrator.model.numbers import percent
 from orchestrator.model.probe import Probe
 from orchestrator.model.rows import Row
 from orchestrator.model.sizes import format_size, on_grain
@@ -20,19 +21,18 @@ _PAST_PARTITION = (1.35, 1.5, 1.65)
 _FLAT, _APART = 0.05, 0.15
 # Pages spread unevenly over L2, so its first misses come early, and at another footprint in each run.
 _FULL = 0.2
-_MOST_OF_L2 = 0.7
 _MAP_BYTES = 272 * 128
 _SAME_PARTITION, _OTHER_PARTITION = 0.04, 0.1  # What lines from another SM add to the latency.
 _HOT_SHARES = (1 / 16, 1 / 8, 3 / 16, 1 / 4, 3 / 8)
 
 
 class L2(Cache):
-    """What `Cache` finds is the partition next to the SM, which keeps a copy of all that the SM reads."""
+    """Measures L2. The inherited figures are of the SM's own partition, which keeps a copy of all that it reads."""
 
-    def __init__(self, readings: Readings) -> None:
-        reported = readings.gpu.l2_bytes
+    def __init__(self, probe_rows: ProbeRows) -> None:
+        reported = probe_rows.gpu.l2_bytes
         super().__init__(
-            readings, "l2", "cg", L2_READS, L2_MISSES, lambda: (reported // 16, 2 * reported), outlives_launch=True
+            probe_rows, "l2", "cg", L2_READS, L2_MISSES, lambda: (reported // 16, 2 * reported), outlives_launch=True
         )
 
     @cached_property
@@ -54,7 +54,7 @@ class L2(Cache):
     @cached_property
     def _outer_edge(self) -> Edge | None:
         if not self._between:
-            if self._inner_edge.inside < _MOST_OF_L2 * self.readings.gpu.l2_bytes:
+            if self._inner_edge.inside < LEAST_OF_UNDIVIDED_L2 * self.probe_rows.gpu.l2_bytes:
                 raise UnknownError(
                     "Latency rises well inside the size that the driver reports, but has no second plateau."
                 )
@@ -64,11 +64,13 @@ class L2(Cache):
         return self.edge_from(seen, middle + _FULL * (dram - middle))
 
     def partition_size(self) -> Figure:
+        """The figure for the capacity of one partition."""
         edge, onset = self._inner_edge, self.size()
         method = f"The chain of which one thread misses {percent(100 * _FULL)}. Its range starts at the first misses."
         return replace(onset, value=edge.inside, method=method, high=edge.past)
 
     def size_plot(self) -> Plot:
+        """Latency by footprint, with the ends of the partition and of the whole L2 marked."""
         plot = super().size_plot()
         try:
             inner, outer = self._inner_edge, self._outer_edge
@@ -78,15 +80,16 @@ class L2(Cache):
         return replace(plot, lines={CYCLES: sorted({**inner.seen, **(outer or inner).seen}.items())}, marks=marks)
 
     def whole_size(self) -> Figure:
+        """The figure for the capacity of all partitions together."""
         if not (edge := self._outer_edge):
             return self.partition_size()
         counted = None
         inside, past = (least(ratio(row, DRAM_READ_BYTES, L2_READS) for row in side) for side in self.around(edge))
         if inside is not None and past is not None:
             words = f"DRAM gives {inside:.0f} bytes a load a little below it, and {past:.0f} a little above."
-            counted = Counted(past - inside > 0.1 * self.fetch_bytes, words)
+            counted = CounterCheck(past - inside > 0.1 * self.fetch_bytes, words)
         method = (
-            f"The end of the second plateau of latency. The driver reports {format_size(self.readings.gpu.l2_bytes)}."
+            f"The end of the second plateau of latency. The driver reports {format_size(self.probe_rows.gpu.l2_bytes)}."
         )
         middle, dram = median(cycles_of(self._between)), self.ladder[-1]["latency_cycles"]
         flat = [size for size, cycles in edge.seen.items() if cycles < middle + _FLAT * (dram - middle)]
@@ -96,9 +99,11 @@ class L2(Cache):
 
     @property
     def partition_count(self) -> int:
+        """How many partitions it has."""
         return round(self._outer_edge.inside / self._inner_edge.inside) if self._outer_edge else 1
 
     def partitions(self) -> Figure:
+        """The figure for `partition_count`."""
         count = self.partition_count
         method = "The end of latency's last plateau before DRAM, over the end of its first."
         return Figure(count, method, count, count, counted=self.whole_size().counted, plot=self.size_plot())
@@ -106,11 +111,11 @@ class L2(Cache):
     @cached_property
     def _by_sm(self) -> list[tuple[Row, Row]]:
         """Each SM's loads of lines that it has read before, and of lines that only SM 0 has."""
-        sms = range(self.readings.gpu.sms)
+        sms = range(self.probe_rows.gpu.sms)
         probes = (
             Probe.of("sm_latency", _MAP_BYTES, sm=sm, cache_control=state) for sm in sms for state in ("none", "all")
         )
-        rows = self.readings.rows(probes)
+        rows = self.probe_rows.rows(probes)
         return list(zip(rows[::2], rows[1::2], strict=True))
 
     @cached_property
@@ -131,6 +136,7 @@ class L2(Cache):
         return Plot("l2_map", "L2: each SM's latency (cycles)", "SM", lines, is_scatter=True, starts_at_zero=False)
 
     def sm_map(self) -> Figure:
+        """A table of each SM's latency, and whether it is in SM 0's partition."""
         table = [
             {
                 "sm": sm,
@@ -143,7 +149,7 @@ class L2(Cache):
         counted = None
         if shares := self._far_shares():
             misses = [share > _APART for share in shares]
-            counted = Counted(
+            counted = CounterCheck(
                 misses == self._is_far, f"{sum(misses)} of {len(misses)} SMs miss on the lines that SM 0 loaded."
             )
         method = "An SM of another partition than SM 0's is slower on lines that only SM 0 has loaded."
@@ -151,6 +157,7 @@ class L2(Cache):
         return Figure(table, method, within_pct=round(100 * noise, 1), counted=counted, plot=self._map_plot())
 
     def far_latency(self) -> Figure:
+        """The latency of a hit in another partition than the SM's own."""
         far = [pair for pair, is_far in zip(self._by_sm, self._is_far, strict=True) if is_far]
         if not far:
             return Figure(reason="Every SM is in one partition.", applies=self.partition_count > 1)
@@ -160,7 +167,7 @@ class L2(Cache):
         counted = None
         if shares := self._far_shares():
             seen = fmean(one for one, is_far in zip(shares, self._is_far, strict=True) if is_far)
-            counted = Counted(
+            counted = CounterCheck(
                 abs(seen - share) < 0.1, f"{percent(100 * seen)} of those loads miss in the near partition."
             )
         method = (
@@ -170,9 +177,10 @@ class L2(Cache):
         return Figure(middle, method, low, high, counted=counted, plot=self._map_plot())
 
     def evict_last_speedup(self) -> Figure:
-        sizes = [on_grain(share * self.readings.gpu.l2_bytes) for share in _HOT_SHARES]
+        """How much faster a hot set is read after a large stream, if it was loaded with `evict_last`."""
+        sizes = [on_grain(share * self.probe_rows.gpu.l2_bytes) for share in _HOT_SHARES]
         policies = ("normal", "last")
-        rows = self.readings.rows(
+        rows = self.probe_rows.rows(
             Probe.of("hot_set", size, eviction=policy, cache_control="all") for size in sizes for policy in policies
         )
         pairs = list(zip(rows[::2], rows[1::2], strict=True))
@@ -181,7 +189,7 @@ class L2(Cache):
         before, after = (ratio(row, DRAM_READ_BYTES, row["footprint"]) for row in (plain, marked))
         if before is not None and after is not None:
             words = f"{percent(100 * after)} of it then comes from DRAM, against {percent(100 * before)} unmarked."
-            counted = Counted(before - after > 0.1 if gain > 1.1 else before - after < 0.5, words)
+            counted = CounterCheck(before - after > 0.1 if gain > 1.1 else before - after < 0.5, words)
         method = (
             f"Reading a hot set again after 4 times L2's size has streamed through, at its best size, "
             f"{format_size(marked['footprint'])}. No part of L2 is set aside."

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from statistics import median, pvariance, quantiles, stdev
 
-from orchestrator.analysis.wording import percent
 from orchestrator.experiments.atlas.edges import Edge, find_edge
 from orchestrator.experiments.atlas.evidence import CYCLES, cycles_of, least, ratio, typical_noise
-from orchestrator.experiments.atlas.readings import Readings, UnknownError
-from orchestrator.model.atlas import PARTS, Counted, Figure, Plot
+from orchestrator.experiments.atlas.probe_rows import ProbeRows, UnknownError
+from orchestrator.model.atlas import PARTS, CounterCheck, Figure, Plot
 from orchestrator.model.counters import L2_MISSES, L2_READS
+from orchestrator.model.numbers import percent
 from orchestrator.model.probe import Probe
 from orchestrator.model.rows import Row
 from orchestrator.model.sizes import format_size
@@ -32,9 +32,9 @@ def _on_grain(span: float) -> int:
 
 @dataclass
 class Tlb:
-    """A few lines are spread over ever more memory. The caches see no change, so a step is a TLB's."""
+    """Measures TLBs by spreading a few lines over ever more memory. Caches see no change, so a step is a TLB's."""
 
-    readings: Readings
+    probe_rows: ProbeRows
     part: str
     aperture: str
     spans: Sequence[int]
@@ -46,7 +46,7 @@ class Tlb:
 
     @cached_property
     def _plateaus(self) -> list[list[Row]]:
-        return self._cut_at_steps(self.readings.sound_rows(self._probes([_on_grain(each) for each in self.spans])))
+        return self._cut_at_steps(self.probe_rows.sound_rows(self._probes([_on_grain(each) for each in self.spans])))
 
     def _cut_at_steps(self, rows: list[Row]) -> list[list[Row]]:
         """Where two levels fit best, if they differ by enough and by far more than their standard error."""
@@ -79,7 +79,7 @@ class Tlb:
         seen = {row["footprint"]: row["latency_cycles"] for row in (*before, *after)}
 
         def measure(spans: Sequence[int]) -> list[float]:
-            return cycles_of(self.readings.rows(self._probes(spans)))
+            return cycles_of(self.probe_rows.rows(self._probes(spans)))
 
         return find_edge(measure, seen, hit + 0.4 * (miss - hit), self.resolution, _on_grain)
 
@@ -94,7 +94,7 @@ class Tlb:
             starts_at_zero=False,
         )
 
-    def _counted(self, level: int) -> Counted | None:
+    def _counted(self, level: int) -> CounterCheck | None:
         before, after = (least(ratio(row, L2_MISSES, L2_READS) for row in rows) for rows in self._step(level))
         if before is None or after is None:
             return None
@@ -102,15 +102,17 @@ class Tlb:
             "TLBs have no counter. As for L2, "
             f"{percent(100 * before)} of loads miss it before the step, and {percent(100 * after)} after."
         )
-        return Counted(None if abs(after - before) < 0.05 else False, words)
+        return CounterCheck(None if abs(after - before) < 0.05 else False, words)
 
     def reach(self, level: int) -> Figure:
+        """The memory that a TLB covers. `level` is 0 for the first."""
         edge = self._edge(level)
         low, high = edge.range_within(max(stdev(cycles_of(rows)) for rows in self._step(level)))
         method = "The largest span over which a few lines are spread before latency steps up."
         return Figure(edge.inside, method, low, high, counted=self._counted(level), plot=self._plot(level))
 
     def miss_cycles(self, level: int) -> Figure:
+        """What a miss in that TLB adds to a load."""
         before, after = (cycles_of(rows) for rows in self._step(level))
         (low, _, high), (lower, _, higher) = (quantiles(each, n=4) for each in (before, after))
         step, least_step, most_step = (

@@ -4,9 +4,10 @@ from collections.abc import Iterable, Sequence
 from statistics import median
 from typing import NamedTuple
 
+from orchestrator.analysis.programs import launches_summed
 from orchestrator.analysis.row_views import amended
 from orchestrator.analysis.selection import grouped
-from orchestrator.model.rows import Row
+from orchestrator.model.rows import Row, check_columns
 
 # What two runs differ by, however steady the samples within each: a launch's own cost varies.
 _JITTER_NS = {"timestamps": 64.0, "events": 500.0, "ncu": 500.0, "launch": 400.0}
@@ -16,27 +17,31 @@ _SIGMA_PER_MEDIAN_DEVIATION = 1.4826
 
 
 class Estimate(NamedTuple):
+    """A curve's value at one footprint, and how far it can be trusted."""
+
     value: float  # Of the series' metric.
     noise: float  # The standard error, as a fraction.
     jitter: float  # A difference that more samples would not remove, as a fraction.
 
 
-class Series(NamedTuple):
+class Costs(NamedTuple):
+    """A curve's latency, bandwidth or time at each footprint."""
+
     metric: str  # latency_ns, bandwidth_gbps or time_ns.
-    samples: dict[int, Estimate]  # By rising footprint, which is 0 for a workload that has none.
+    estimates: dict[int, Estimate]  # By rising footprint, which is 0 for a workload that has none.
 
 
-def series_of(rows: Sequence[Row]) -> Series | None:
-    """Rows at one footprint are pooled: their median, with their scatter as its noise."""
+def costs_of(rows: Sequence[Row]) -> Costs | None:
+    """The costs of a curve's rows, if any is timed. Rows at one footprint give their median, and scatter is noise."""
     for metric in ("latency_ns", "bandwidth_gbps", "time_ns"):
         if usable := [row for row in rows if (row[metric] or 0) > 0 and (row["time_ns"] or 0) > 0]:
             at_size = grouped(usable, lambda row: row["footprint"] or 0)
-            return Series(metric, {size: _pooled(at_size[size], metric) for size in sorted(at_size)})
+            return Costs(metric, {size: _pooled(at_size[size], metric) for size in sorted(at_size)})
     return None
 
 
 def _pooled(rows: Sequence[Row], metric: str) -> Estimate:
-    samples = [
+    estimates = [
         Estimate(
             row[metric],
             _ASSUMED_NOISE if row["noise_pct"] is None else row["noise_pct"] / 100,
@@ -44,10 +49,10 @@ def _pooled(rows: Sequence[Row], metric: str) -> Estimate:
         )
         for row in rows
     ]
-    if len(samples) == 1:
-        return samples[0]
-    value, noise, jitter = map(median, zip(*samples, strict=True))
-    scatter = _SIGMA_PER_MEDIAN_DEVIATION * median(abs(sample.value / value - 1) for sample in samples)
+    if len(estimates) == 1:
+        return estimates[0]
+    value, noise, jitter = map(median, zip(*estimates, strict=True))
+    scatter = _SIGMA_PER_MEDIAN_DEVIATION * median(abs(estimate.value / value - 1) for estimate in estimates)
     return Estimate(value, max(noise, scatter), jitter)
 
 
@@ -63,9 +68,7 @@ def with_programs_summed(rows: Iterable[Row]) -> list[Row]:
     for of_point in grouped(launches, lambda row: row["point"]).values():
         by_kernel = grouped(of_point, lambda row: row["kernel"])
         for kernel, part in ({None: of_point} | (by_kernel if len(by_kernel) > 1 else {})).items():
-            times = [row["time_ns"] for row in part]
-            # The row for all launches has every failed check, so that each is told once.
-            checks = None if kernel else "\n".join(filter(None, (row["failed_checks"] for row in part))) or None
-            time_ns = sum(times) if all(times) else None
-            kept.append(amended(part[0], kernel=kernel, time_ns=time_ns, bandwidth_gbps=None, failed_checks=checks))
+            summed = launches_summed(part)
+            # Only the row for all launches keeps the failed checks, so that each is reported once.
+            kept.append(amended(summed, kernel=kernel, **check_columns([])) if kernel else summed)
     return kept

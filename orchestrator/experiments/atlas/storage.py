@@ -1,17 +1,19 @@
-"""Which caches are one store, and how L1 divides its own with shared memory."""
+"""Which caches share their storage, and how L1 divides its own with shared memory."""
 
 import math
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import pairwise
 
-from orchestrator.analysis.wording import listed, percent
+from orchestrator.analysis.wording import listed
 from orchestrator.experiments.atlas.caches import Cache
 from orchestrator.experiments.atlas.edges import Edge, find_edge, multiple_of
 from orchestrator.experiments.atlas.evidence import HOPS, cycles_of, least
-from orchestrator.experiments.atlas.readings import UnknownError, in_same_rounds
-from orchestrator.model.atlas import PARTS, Counted, Figure, Plot
+from orchestrator.experiments.atlas.probe_rows import UnknownError, in_same_rounds
+from orchestrator.model.atlas import PARTS, CounterCheck, Figure, Plot
 from orchestrator.model.counters import L2_READS, lookup
+from orchestrator.model.hardware import reserved_shared_bytes
+from orchestrator.model.numbers import percent
 from orchestrator.model.rows import Row
 
 _KEPT, _EVICTED = 0.2, 0.5  # Shares of the step from a hit to a miss.
@@ -20,16 +22,18 @@ _SMALLEST_L1 = 2048
 _SAME_SIZE = 0.02
 
 
-class Stores:
+class SharedStorage:
+    """Finds which caches are the same memory, by whether data through one pushes a chain out of another."""
+
     def __init__(self, l1: Cache, others: Sequence[Cache], constants: Sequence[Cache]) -> None:
-        self._l1, self._readings = l1, l1.readings
+        self._l1, self._probe_rows = l1, l1.probe_rows
         self._of_global, self._constants = [l1, *others], constants
 
     def _after_each(self, cache: Cache) -> dict[str, Row]:
         """A chain that fits, after other data has gone through each global path, by that path's part."""
         footprint = cache.held_bytes // 2
         spacing = min(cache.fetch_bytes, footprint // _LEAST_LINKS // 8 * 8)
-        rows = self._readings.rows(
+        rows = self._probe_rows.rows(
             cache.chain(footprint, spacing, order="sequential", then_through=each.path) for each in self._of_global
         )
         return {each.part: row for each, row in zip(self._of_global, rows, strict=True)}
@@ -57,6 +61,7 @@ class Stores:
         return found
 
     def shared_with(self, part: str) -> Figure:
+        """The figure that lists the other parts which use the same memory as `part`."""
         pairs = [{victim, by} for victim, parts in self._evictions.items() for by in parts]
         pairs += [{"l1", "shared"}] * (len(self._carve_outs) > 1)
         store = {part}
@@ -76,13 +81,13 @@ class Stores:
         method = "Data that goes through one of them pushes a chain out of the other."
         return Figure(others, method, counted=self._counted_eviction(cache, rows), plot=plot)
 
-    def _counted_eviction(self, cache: Cache, rows: dict[str, Row]) -> Counted | None:
+    def _counted_eviction(self, cache: Cache, rows: dict[str, Row]) -> CounterCheck | None:
         refetched = {}
         for by, row in rows.items():
             if (misses := lookup(row, cache.misses)) is None:
                 return None
             # The other data's own sectors are in a count of L2's reads.
-            other = 4 * self._readings.gpu.l1_bytes / 32 if cache.misses == L2_READS else 0
+            other = 4 * self._probe_rows.gpu.l1_bytes / 32 if cache.misses == L2_READS else 0
             fetches = row["footprint"] / cache.fetch_bytes
             refetched[by] = (misses - other - fetches) / min(fetches, HOPS)
         # A few misses of the kernel's own arguments would be taken for those of so short a chain.
@@ -90,11 +95,11 @@ class Stores:
             return None
         twice = [by for by, times in refetched.items() if times > _EVICTED]
         words = f"It is fetched again after data through {listed([PARTS[by] for by in twice] or ['no other path'])}."
-        return Counted(twice == self._evictions[cache.part], words)
+        return CounterCheck(twice == self._evictions[cache.part], words)
 
     def _rows(self, footprints: Sequence[int], shared_kib: int) -> list[Row]:
         l1 = self._l1
-        return self._readings.rows(l1.chain(each, l1.spacing, shared_kib=shared_kib) for each in footprints)
+        return self._probe_rows.rows(l1.chain(each, l1.spacing, shared_kib=shared_kib) for each in footprints)
 
     def _size_beside(self, shared_kib: int) -> Edge:
         def measure(footprints: Sequence[int]) -> list[float]:
@@ -127,8 +132,8 @@ class Stores:
     @cached_property
     def _carve_outs(self) -> list[tuple[int, Edge]]:
         """Each size of L1, with the most KiB of shared memory that leaves it."""
-        gpu = self._readings.gpu
-        reserved = int(gpu.compute_capability >= 80)  # By CUDA, in each block.
+        gpu = self._probe_rows.gpu
+        reserved = reserved_shared_bytes(gpu.compute_capability) // 1024
         most = gpu.l1_bytes // 1024 - reserved
         amounts = sorted({0, *(each - reserved for each in (8, 16, *range(32, most, 32))), most})
         sizes = list(zip(amounts, in_same_rounds(self._size_beside, amounts), strict=True))
@@ -137,6 +142,7 @@ class Stores:
         return [*((end, one[1]) for end, (one, _) in zip(ends, steps, strict=True)), sizes[-1]]
 
     def size_by_carve_out(self) -> Figure:
+        """A table of L1's size beside each amount of shared memory that a block takes."""
         found, counted = self._carve_outs, None
         table = [{"most_shared_bytes": 1024 * amount, "size_bytes": edge.inside} for amount, edge in found]
         checks = in_same_rounds(
@@ -149,7 +155,7 @@ class Stores:
                 f"At most {percent(100 * most)} of loads miss a little below each size, "
                 f"and at least {percent(100 * fewest)} above."
             )
-            counted = Counted(most < 0.1 < fewest, words)
+            counted = CounterCheck(most < 0.1 < fewest, words)
         lines = {"L1, KiB": [(amount, edge.inside / 1024) for amount, edge in found]}
         plot = Plot("l1_carve_outs", "L1: size by carve-out (KiB)", "most shared memory of a block, KiB", lines)
         method = "L1's edge beside one block, and the most shared memory that leaves it, each found to 1 KiB."

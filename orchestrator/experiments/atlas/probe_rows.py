@@ -11,7 +11,7 @@ from orchestrator.model.atlas import Figure
 from orchestrator.model.hardware import Gpu
 from orchestrator.model.journal import StoredSweep
 from orchestrator.model.probe import Probe
-from orchestrator.model.rows import Row
+from orchestrator.model.rows import Row, short_reason
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -23,10 +23,13 @@ class UnknownError(Exception):
 
 
 class NotMeasuredError(UnknownError):
-    pass
+    """A figure needs points that have not run yet."""
 
 
-class Readings:
+
+class ProbeRows:
+    """Looks up the row of each point that a figure asks for. `wanted` gathers those that have not run."""
+
     def __init__(self, sweep: StoredSweep, gpu: Gpu, rows: Iterable[Row]) -> None:
         self.gpu = gpu
         self.wanted: dict[Probe, None] = {}
@@ -45,7 +48,7 @@ class Readings:
             self._rows[row["workload"], row["footprint"], *values] = row
 
     def tried(self, probes: Iterable[Probe]) -> list[Row]:
-        """Their rows, whatever became of them."""
+        """The rows of these points, even skipped and failed ones. Raises NotMeasuredError if some have none."""
         rows, is_whole = [], True
         for probe in probes:
             if probe.workload not in self._defaults:
@@ -62,6 +65,7 @@ class Readings:
         return rows
 
     def rows(self, probes: Iterable[Probe]) -> list[Row]:
+        """The rows of these points. Raises UnknownError unless all are ok."""
         rows = self.tried(probes)
         for row in rows:
             if row["status"] != "ok":
@@ -69,7 +73,7 @@ class Readings:
         return rows
 
     def sound_rows(self, probes: Iterable[Probe]) -> list[Row]:
-        """Those that are ok, of which there must be one."""
+        """The rows of these points that are ok. Raises UnknownError if none is."""
         rows = self.tried(probes)
         if not (sound := [row for row in rows if row["status"] == "ok"]):
             raise _not_ok(rows[0])
@@ -77,7 +81,7 @@ class Readings:
 
 
 def in_same_rounds(search: Callable[[Item], Result], items: Iterable[Item]) -> Sequence[Result]:
-    """Each search asks for its next points in the same round."""
+    """Runs a search on every item, even after one stops for lack of points, so that all ask in one round."""
     results, stopped = [], None
     for item in items:
         try:
@@ -90,6 +94,7 @@ def in_same_rounds(search: Callable[[Item], Result], items: Iterable[Item]) -> S
 
 
 def or_null(find: Callable[[], Figure]) -> Figure:
+    """The figure that `find` gives, or one with no value and the reason."""
     try:
         return find()
     except UnknownError as error:
@@ -97,5 +102,5 @@ def or_null(find: Callable[[], Figure]) -> Figure:
 
 
 def _not_ok(row: Row) -> UnknownError:
-    reason = (row["reason"] or "no reason given").partition("\n")[0].rstrip(".")
-    return UnknownError(f"A point that it needs {'failed' if row['status'] == 'failed' else 'was skipped'}: {reason}.")
+    verb = "failed" if row["status"] == "failed" else "was skipped"
+    return UnknownError(f"A point that it needs {verb}: {short_reason(row)}.")
