@@ -21,7 +21,7 @@ from orchestrator.report.pairs import pair_maps
 from orchestrator.report.plots import draw_plots
 from orchestrator.report.roofline import roofline_of
 from orchestrator.report.summary import render_summary
-from orchestrator.report.tables import TextTable, figure_table, quoted_rows, short_table
+from orchestrator.report.tables import TextTable, figure_table, short_table
 from orchestrator.store.atlas_file import atlas_json, plot_file
 from orchestrator.store.folder import SweepFolder
 from orchestrator.tracking.run_contents import FINDINGS_FILE
@@ -40,7 +40,8 @@ def write_report(folder: SweepFolder, record: Record) -> Review:
     verdict = judging.judge(record) if judging else None
     survey = surveying.survey(record) if surveying else Survey()
     has_curves = not (verdict or survey.atlases)
-    findings, lines = findings_of(record, verdict, survey.findings), lines_of(record)
+    findings = findings_of(record, verdict, survey.findings)
+    lines = lines_of(record, findings)
     levels = {} if survey.atlases else levels_to_show(record)
     failing = [node.name for node in verdict.failed] if verdict else []
     marks, (maps, map_count) = marks_by_model(record, levels), pair_maps(record, failing)
@@ -49,13 +50,7 @@ def write_report(folder: SweepFolder, record: Record) -> Review:
     views = _write_atlases(folder, survey.atlases)
     contents = Contents(record, findings, lines, levels, marks, odd, maps, map_count, roofline, verdict, views)
     folder.write(folder.report, render_page(contents, folder.resume_command))
-    table = (
-        figure_table(verdict)
-        if verdict
-        else first_table(views)
-        if views
-        else short_table(lines, levels, quoted_rows(record, findings))
-    )
+    table = figure_table(verdict) if verdict else first_table(views) if views else short_table(lines, levels)
     folder.write(folder.summary, render_summary(record, findings, table, verdict))
     folder.write(folder.path / FINDINGS_FILE, _findings_json(record, findings, verdict))
     if verdict:

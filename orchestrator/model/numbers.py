@@ -9,7 +9,7 @@ from decimal import Decimal
 _Units = Sequence[tuple[str, float]]  # Each with its size, the largest first.
 _RATE_UNITS = (("TB/s", 1e3), ("GB/s", 1))
 _FLOP_UNITS = (("TFLOP/s", 1e3), ("GFLOP/s", 1))
-_TIME_UNITS = (("s", 1e9), ("ms", 1e6), ("us", 1e3), ("ns", 1))
+TIME_UNITS = (("s", 1e9), ("ms", 1e6), ("us", 1e3), ("ns", 1))
 _ROUNDS_UP_TO_ONE = 0.9995
 _LEAST_PCT = 0.01
 
@@ -31,7 +31,7 @@ def flop_rate(gflops: float, among: Iterable[float] = ()) -> str:
 
 def duration(ns: float, among: Iterable[float] = ()) -> str:
     """A time, in ns, us, ms or s."""
-    return _with_unit(ns, among, _TIME_UNITS)
+    return _with_unit(ns, among, TIME_UNITS)
 
 
 def quantity(metric: str, value: float, among: Iterable[float] = ()) -> str:

@@ -11,7 +11,7 @@ from orchestrator.model.numbers import format_number, percent_cell
 from orchestrator.model.record import Record
 from orchestrator.report.lines import lines_of
 from orchestrator.report.quantities import MISSING
-from orchestrator.report.tables import MOST_ROWS, TextTable, left_out, point_rows, quoted_rows
+from orchestrator.report.tables import MOST_ROWS, TextTable, left_out, point_rows
 
 _MOST_COUNTER_COLUMNS = 6
 # With more counters than that, or only one point, the table has a row for each counter.
@@ -29,11 +29,11 @@ def counter_table(record: Record, findings: Sequence[Finding]) -> TextTable | No
     }
     if not columns:
         return None
-    labels, lines = record.sweep.counters | record.sweep.peer_counters, lines_of(record)
+    labels, lines = record.sweep.counters | record.sweep.peer_counters, lines_of(record, findings)
     has_counts = results[list({each for present in columns.values() for each in present})].notna().any(axis="columns")
     lines = replace(lines, rows=lines.rows[has_counts[lines.rows.index]])
     is_by_counter = len(columns) > _MOST_COUNTER_COLUMNS or len(lines.rows) == 1
-    points = point_rows(lines, quoted_rows(record, findings), _MOST_POINT_COLUMNS if is_by_counter else MOST_ROWS)
+    points = point_rows(lines, _MOST_POINT_COLUMNS if is_by_counter else MOST_ROWS)
     rows, names = views_of(results.loc[points.index]), list(columns)[:_MOST_COUNTER_ROWS]
     cells = [[_cell(name, lookup(row, name)) for name in names] for row in rows]
     cut = left_out((len(names), len(columns), "counters"), (len(rows), len(lines.rows), "rows"))

@@ -1,6 +1,6 @@
 """Arranges a sweep's ok rows as lines over one x axis, for plots and tables alike."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,6 +9,7 @@ import pandas as pd
 from orchestrator import experiments
 from orchestrator.analysis.kernel_names import short_kernel_name
 from orchestrator.analysis.row_views import views_of
+from orchestrator.model.finding import Finding
 from orchestrator.model.hardware import site_label
 from orchestrator.model.journal import StoredSweep
 from orchestrator.model.record import Record
@@ -27,6 +28,7 @@ class Lines:
     x: str | None  # None where every line is a single row.
     rows: pd.DataFrame  # In order of LINE, then x, with the results' index and only the columns that plots need.
     labels: list[str]  # By LINE.
+    quoted: tuple[int, ...] = ()  # The index of each row that a finding quotes, the verdict's first.
 
     def each(self) -> Iterator[tuple[str, pd.DataFrame]]:
         return ((self.labels[rows[LINE].iloc[0]], rows) for _, rows in self.rows.groupby(LINE))
@@ -62,7 +64,7 @@ def varied_axes(sweep: StoredSweep) -> list[str]:
     return [axis for axis, values in sweep.grid.axes.items() if len(values) > 1 and axis != "footprint"]
 
 
-def lines_of(record: Record) -> Lines:
+def lines_of(record: Record, findings: Iterable[Finding] = ()) -> Lines:
     is_ok = record.results["status"] == "ok"
     x = _x_axis(record.sweep, record.results, is_ok)
     axes = [axis for axis in varied_axes(record.sweep) if axis != x]
@@ -88,7 +90,7 @@ def lines_of(record: Record) -> Lines:
     x = x or ("launch" if len(labels) < len(rows) else None)
     drawn = dict.fromkeys(["gpu_model", *filter(None, [x]), *(each.column for each in HEADLINES)])
     rows = record.results[list(drawn)].loc[rows.index].assign(**{LINE: line})
-    return Lines(x, rows.sort_values([LINE, x or LINE], kind="stable"), labels)
+    return Lines(x, rows.sort_values([LINE, x or LINE], kind="stable"), labels, _quoted_rows(record.results, findings))
 
 
 def axis_label(sweep: StoredSweep, row: dict[str, object]) -> str:
@@ -102,6 +104,16 @@ def place_of(row: dict[str, object]) -> str:
 
 def records_of(rows: pd.DataFrame, columns: list[str]) -> Iterator[dict[str, object]]:
     return map(dict, views_of(rows[list(dict.fromkeys(columns))]))
+
+
+def _quoted_rows(results: pd.DataFrame, findings: Iterable[Finding]) -> tuple[int, ...]:
+    if not (keys := [key for finding in findings for key in finding.quoted]):
+        return ()
+    rows = results[results["point"].isin({key.point for key in keys})]
+    places = (tuple(row.values()) for row in records_of(rows, ["curve", "point", "launch"]))
+    index = dict(zip(places, rows.index.tolist(), strict=True))
+    found = (index.get((key.curve, key.point, key.launch)) for key in keys)
+    return tuple(dict.fromkeys(row for row in found if row is not None))
 
 
 def _x_axis(sweep: StoredSweep, rows: pd.DataFrame, is_ok: "pd.Series[bool]") -> str | None:

@@ -8,7 +8,7 @@ from orchestrator.model.record import Record
 from orchestrator.report.lines import lines_of
 from orchestrator.report.marks import levels_to_show
 from orchestrator.report.provenance import recorded_notice
-from orchestrator.report.tables import TextTable, quoted_rows, short_table
+from orchestrator.report.tables import TextTable, short_table
 from orchestrator.report.templating import TEMPLATES
 from orchestrator.report.troubles import tally, troubles_of
 
@@ -18,7 +18,7 @@ _MOST_FINDINGS, _MOST_FAILURES = 8, 3
 def sweep_html(
     record: Record, findings: Sequence[Finding], plots: Sequence[str], report: str, table: TextTable | None = None
 ) -> str:
-    table = table or short_table(lines_of(record), levels_to_show(record), quoted_rows(record, findings))
+    table = table or short_table(lines_of(record, findings), levels_to_show(record))
     return cell_html(record, findings, table, plots, f"{tally(record.results)} Report: {report}")
 
 

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain
 from typing import Any
 
 import pandas as pd
@@ -11,13 +10,10 @@ import pandas as pd
 from orchestrator.analysis.levels import CacheLevel
 from orchestrator.analysis.limit_wording import UNIT_NAMES
 from orchestrator.analysis.limits import ARITHMETIC
-from orchestrator.analysis.row_views import views_of
 from orchestrator.analysis.traffic import LEVELS
 from orchestrator.analysis.wording import listed
-from orchestrator.model.finding import Finding, RowKey
 from orchestrator.model.labels import numbered
 from orchestrator.model.numbers import flop_rate
-from orchestrator.model.record import Record
 from orchestrator.model.rows import Ceilings
 from orchestrator.model.sizes import format_size_range
 from orchestrator.model.verdict import Verdict
@@ -34,7 +30,6 @@ from orchestrator.report.quantities import (
 )
 
 Levels = Mapping[str, Sequence[CacheLevel]]  # By GPU model.
-Quoted = Sequence[Sequence[Any]]  # As `quoted_rows` gives them.
 _BY_COLUMN = {each.column: each for each in (BANDWIDTH, LATENCY_NS)}
 MOST_ROWS = 10
 _MOST_X_COLUMNS = 4
@@ -64,37 +59,26 @@ class PointRows:
         return [joint.join(cell for cell in cells if cell != MISSING) for cells in self.names]
 
 
-def quoted_rows(record: Record, findings: Sequence[Finding]) -> Quoted:
-    """For each finding that quotes rows, their index in the results. The verdict's come first."""
-    points = {key.point for finding in findings for key in finding.quoted}
-    rows = record.results.loc[record.results["point"].isin(points), ["curve", "point", "launch"]]
-    index = {}
-    for at, row in zip(rows.index, views_of(rows), strict=True):
-        index[RowKey(**row)] = at
-        index.setdefault(RowKey(row["curve"], row["point"]), at)  # The sum of a program's launches.
-    return [[index[key] for key in finding.quoted if key in index] for finding in findings if finding.quoted]
-
-
-def short_table(lines: Lines, levels: Levels, quoted: Quoted = ()) -> TextTable | None:
-    """The cache levels where the sweep shows some, or else its main results. Where it is cut, `quoted` rows stay."""
+def short_table(lines: Lines, levels: Levels) -> TextTable | None:
+    """The cache levels where the sweep shows some, or else its main results. A cut keeps the quoted rows."""
     if lines.rows.empty:
         return None
     if tables := level_tables(levels):
         others = f"Other GPU models: {len(tables) - 1} in the report." if len(tables) > 1 else ""
         return TextTable(tables[0].header, tables[0].rows, others)
-    return table_of(lines, quoted=quoted)
+    return table_of(lines)
 
 
-def table_of(lines: Lines, only: Quantity | None = None, quoted: Quoted = ()) -> TextTable:
+def table_of(lines: Lines, only: Quantity | None = None) -> TextTable:
     """A row for each point, or for each curve where the points are many. `only` replaces the usual quantities."""
     if lines.x is None or lines.x == "launch" or lines.count == 1 or len(lines.rows) <= MOST_ROWS:
-        return _row_a_point(lines, only, quoted)
-    return _row_a_line(lines, lines.x, only, quoted)
+        return _row_a_point(lines, only)
+    return _row_a_line(lines, lines.x, only)
 
 
-def point_rows(lines: Lines, quoted: Quoted, most: int) -> PointRows:
+def point_rows(lines: Lines, most: int) -> PointRows:
     """Up to `most` rows: the quoted ones, and others that are evenly spaced."""
-    shown = lines.rows.loc[_cut(lines.rows.index, _present(lines, chain(*quoted)), most)]
+    shown = lines.rows.loc[_cut(lines.rows.index, lines.quoted, most)]
     labels, x = _distinct_labels(lines, shown[LINE]), [lines.x] if lines.x else []
     names = [[labels[row[LINE]], *(format_x(axis, row[axis]) for axis in x)] for _, row in shown.iterrows()]
     return PointRows(shown.index, ["", *x], names)
@@ -149,8 +133,8 @@ def _level_row(level: CacheLevel) -> list[str]:
     ]
 
 
-def _row_a_point(lines: Lines, only: Quantity | None, quoted: Quoted) -> TextTable:
-    points = point_rows(lines, quoted, MOST_ROWS)
+def _row_a_point(lines: Lines, only: Quantity | None) -> TextTable:
+    points = point_rows(lines, MOST_ROWS)
     shown = lines.rows.loc[points.index]
     quantities = [only] if only else headlines(shown)
     rows = [
@@ -161,12 +145,11 @@ def _row_a_point(lines: Lines, only: Quantity | None, quoted: Quoted) -> TextTab
     return TextTable(header, rows, left_out((len(rows), len(lines.rows), "rows")), len(points.header))
 
 
-def _row_a_line(lines: Lines, x: str, only: Quantity | None, quoted: Quoted) -> TextTable:
-    wanted = lines.rows.loc[_present(lines, chain(*quoted)), LINE]
-    kept = _cut(pd.Index(lines.rows[LINE].unique()), wanted, MOST_ROWS)
+def _row_a_line(lines: Lines, x: str, only: Quantity | None) -> TextTable:
+    quoted = lines.rows.loc[[at for at in lines.quoted if at in lines.rows.index]]
+    kept = _cut(pd.Index(lines.rows[LINE].unique()), quoted[LINE], MOST_ROWS)
     shown, labels = lines.rows[lines.rows[LINE].isin(kept)], _distinct_labels(lines, kept)
-    # Only the verdict chooses columns, or the findings after it would leave no room for the ends of the curves.
-    columns = _x_columns(shown, x, lines.rows.loc[_present(lines, chain(*quoted[:1])), x].dropna())
+    columns = _x_columns(shown, x, quoted[x].dropna())
     header = ["" if x == "footprint" else x, *(format_x(x, value) for value in columns)]
     if shown[x].isna().any():
         header, columns = [*header, f"no {x}"], [*columns, None]
@@ -187,10 +170,6 @@ def _cells(points: pd.DataFrame, x: str, columns: Sequence[Any], only: Quantity 
         # A program may launch a kernel many times.
         return [quantity.written(points.loc[is_there, quantity.column].dropna().median()) for is_there in at]
     return [MISSING] * len(columns)
-
-
-def _present(lines: Lines, index: Iterable[Any]) -> list[Any]:
-    return [at for at in index if at in lines.rows.index]
 
 
 def _cut(values: pd.Index, wanted: Iterable[Any], most: int) -> list[Any]:

@@ -170,7 +170,7 @@ def test_a_long_name_is_cut_to_its_telling_part(name, short):
 def test_variants_that_tie_at_the_largest_size_are_compared_where_they_differ():
     rows = [streaming(n, b=b) for b in (1, 2) for n in (8, 64)]
     rows[0]["time_ns"] *= 3
-    assert "differ most at n=8: 3,200 ns for b=2, against 9,600 ns for b=1" in summaries(rows, axes=("b", "n"))[-1]
+    assert "differ most at n=8: 3.2 us for b=2, against 9.6 us for b=1" in summaries(rows, axes=("b", "n"))[-1]
 
 
 @pytest.mark.parametrize(
@@ -180,7 +180,7 @@ def test_background_traffic_is_not_put_down_to_a_tiny_launch(declared, rest):
     counts = moving(4 / 1024, 4 / 1024, misses=4 / 1024, dram=(48 / 1024, 0))
     row = own_row(1.4, counts, allocated_bytes=8192, bytes_moved=declared)
     (finding,) = findings_of(own_record([row]))
-    assert finding.summary == f"mine is too short to reach a ceiling, at 1,400 ns: DRAM serves 50% of its bytes{rest}."
+    assert finding.summary == f"mine is too short to reach a ceiling, at 1.4 us: DRAM serves 50% of its bytes{rest}."
     assert "DRAM carries" not in finding.detail
 
 

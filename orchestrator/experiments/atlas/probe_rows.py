@@ -26,7 +26,6 @@ class NotMeasuredError(UnknownError):
     """A figure needs points that have not run yet."""
 
 
-
 class ProbeRows:
     """Looks up the row of each point that a figure asks for. `wanted` gathers those that have not run."""
 
