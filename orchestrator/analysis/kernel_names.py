@@ -33,7 +33,9 @@ def short_kernel_name(name: str) -> str:
     """
     signature = name.removeprefix("void ").replace("(anonymous namespace)::", "")
     head, bracket, arguments = without_parameters(signature).partition("<")
-    short = head.rpartition("::")[2] or name
+    short = head.rpartition("::")[2]
+    if not short:  # It is no C++ name.
+        return shortened(name, _LONGEST)
     if _WRAPPER.fullmatch(short):
         words = re.findall(r"\b[A-Za-z_]\w+", arguments)
         if work := next((word for word in words if not _PLUMBING.fullmatch(word)), None):

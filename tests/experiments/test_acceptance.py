@@ -12,6 +12,7 @@ from orchestrator.model.journal import Entry, Start, StoredSweep
 from orchestrator.model.outcome import SHARED_GPU, Outcome
 from orchestrator.planning.planner import make_plan
 from orchestrator.planning.scheduler import Scheduler
+from orchestrator.store.footer import Footer
 from orchestrator.store.results import _record
 from orchestrator.store.table import ResultsTable
 
@@ -36,8 +37,10 @@ def record_of(made, *overrides, change=lambda site, outcome: outcome, plan=None,
         result = nodes[site.node].run(site, span.points())
         outcomes = tuple(filter(None, (change(site, each) for each in result.outcomes)))
         table.add(Entry(at_ms=0, site=site, curves=(span.curve,), outcomes=outcomes, vitals=result.vitals))
-    about = {"remaining": remaining, "damaged_at": [], "most_gpus": 0, "ceilings": {}}
-    return _record(first, about, [table.table()])
+    footer = Footer(
+        version="", journal_bytes=0, start=first, remaining=remaining, counts={}, damaged_at=(), most_gpus=0
+    )
+    return _record(footer, [table.table()])
 
 
 def failures(record):
@@ -174,7 +177,7 @@ def test_a_narrow_slot_passes_only_where_like_nodes_have_it_too():
 def test_a_slice_is_no_gpu_and_readings_that_nvml_withholds_are_noted():
     assert "under MIG" in failures(record_of([with_gpu(MadeNode("a", Faults(gpus=(0,))), 0, mig=True)]))["a"][0]
     verdict = judge(record_of([MadeNode("a", Faults(vitals={2: {"ecc_uncorrected": None}}))]))
-    assert verdict.findings[-1].summary == "Not judged, for want of NVML's readings on some GPUs: ECC errors."
+    assert verdict.findings[-1].summary == "Not judged, since NVML gave no reading on some GPUs: ECC errors."
 
 
 def test_of_two_gpus_the_slower_is_at_fault():

@@ -244,7 +244,7 @@ def test_with_no_question_a_latency_curve_still_gives_levels():
 
 def test_with_no_question_and_no_levels_the_extremes_are_given():
     (finding,) = findings_of(record_of([row("mine", MIB, gbps=2500), row("mine", 64 * MIB, gbps=900)]))
-    assert finding.summary == "Bandwidth runs from 900 GB/s (mine at 64 MiB) to 2.5 TB/s (mine at 1 MiB)."
+    assert finding.summary == "Bandwidth runs from 900 GB/s (mine at 64 MiB) to 2,500 GB/s (mine at 1 MiB)."
 
 
 def test_a_program_is_summarised_by_its_kernels():

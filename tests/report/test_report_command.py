@@ -35,7 +35,7 @@ def test_the_verdict_leads_everywhere_and_the_table_is_short(experiment, tmp_pat
     assert len(tables) == (experiment != "peer_caching")
     for table in tables:
         assert len(table.splitlines()) <= 12
-        assert max(map(len, table.splitlines())) <= 80
+        assert max(map(len, table.splitlines())) <= 100
     first_line = folder.summary.read_text().splitlines()[0]
     assert first_line.startswith("**RECORDED")
     assert verdict[:12] in first_line

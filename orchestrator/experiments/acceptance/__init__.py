@@ -117,7 +117,7 @@ def _summed_up(nodes: Sequence[NodeVerdict], fleet: Fleet) -> Finding:
 
 def _unjudged(figures: Sequence[FigureRange], vitals: FleetVitals) -> Iterator[Finding]:
     if titles := [each.title for each in figures if each.needed is None]:
-        summary = f"Not judged, for want of a known peak, a like GPU or a baseline: {listed(titles)}."
+        summary = f"Not judged, with no known peak, like GPU or baseline to compare with: {listed(titles)}."
         yield Finding("not-judged", "note", summary, fix="Give a saved acceptance sweep as expect.baseline.")
     if count := vitals.without_nvlink():
         summary = (
@@ -125,4 +125,4 @@ def _unjudged(figures: Sequence[FigureRange], vitals: FleetVitals) -> Iterator[F
         )
         yield Finding("no-nvlink", "note", summary)
     if unread := vitals.not_given():
-        yield Finding("no-vitals", "note", f"Not judged, for want of NVML's readings on some GPUs: {listed(unread)}.")
+        yield Finding("no-vitals", "note", f"Not judged, since NVML gave no reading on some GPUs: {listed(unread)}.")

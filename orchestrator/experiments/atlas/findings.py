@@ -23,7 +23,7 @@ _SENTENCES = {
         "a hot set that is marked evict_last is read up to {l2.evict_last_speedup} as fast after a stream",
     ),
     "one-store": (
-        "L1 is one store with {l1.one_store_with}",
+        "L1 shares its storage with {l1.one_store_with}",
         "each lane in a bank conflict costs {shared.bank_conflict_cycles}",
     ),
     "tlb": (
