@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from functools import lru_cache
 from orchestrator.analysis.rates import derived_rates
 from orchestrator.analysis.row_views import amended
 from orchestrator.model.counters import is_counter, over_kernels
@@ -26,10 +27,20 @@ def launches_summed(launches: Sequence[Row]) -> Row:
     """
     times = [row.get("time_ns") for row in launches]
     noises = [noise for row in launches if (noise := row.get("noise_pct")) is not None]
-    # No profiler counts a copy or a memset, so those are in the time alone.
-    kernels = [row for row in launches if not is_transfer(row["kernel"])] or launches
-    names = list(filter(is_counter, kernels[0]))
-    counters = over_kernels([{name: row.get(name) for name in names} for row in kernels])
     totals = {"time_ns": sum(filter(None, times)) if all(times) else None, "noise_pct": max(noises, default=None)}
     checks = check_columns([check for row in launches for check in checks_of(row)])
-    return amended(launches[0], **_OF_ONE_LAUNCH | counters | derived_rates(counters) | totals | checks)
+    return {**launches[0], **_OF_ONE_LAUNCH, **_counted(launches), **totals, **checks}
+
+
+def _counted(launches: Sequence[Row]) -> dict[str, float | None]:
+    """The total counters and their hit rates. No profiler counts a copy or a memset, so those are left out."""
+    kernels = [row for row in launches if not is_transfer(row["kernel"])]
+    if not kernels or not (names := _counters_among(tuple(kernels[0]))):
+        return {}
+    counters = over_kernels([{name: row.get(name) for name in names} for row in kernels])
+    return {**counters, **derived_rates(counters)}
+
+
+@lru_cache(maxsize=16)
+def _counters_among(columns: tuple[str, ...]) -> list[str]:
+    return list(filter(is_counter, columns))

@@ -70,5 +70,5 @@ def with_programs_summed(rows: Iterable[Row]) -> list[Row]:
         for kernel, part in ({None: of_point} | (by_kernel if len(by_kernel) > 1 else {})).items():
             summed = launches_summed(part)
             # Only the row for all launches keeps the failed checks, so that each is reported once.
-            kept.append(amended(summed, kernel=kernel, **check_columns([])) if kernel else summed)
+            kept.append({**summed, "kernel": kernel, **check_columns([])} if kernel else summed)
     return kept
