@@ -1,10 +1,9 @@
 """Adds up the kernel launches of a point that has a row for each, such as a program's."""
 
 from collections.abc import Sequence
-
 from functools import lru_cache
+
 from orchestrator.analysis.rates import derived_rates
-from orchestrator.analysis.row_views import amended
 from orchestrator.model.counters import is_counter, over_kernels
 from orchestrator.model.outcome import is_transfer
 from orchestrator.model.rows import CEILING_COLUMNS, RATE_COLUMNS, Row, check_columns, checks_of

@@ -5,7 +5,6 @@ from statistics import median
 from typing import NamedTuple
 
 from orchestrator.analysis.programs import launches_summed
-from orchestrator.analysis.row_views import amended
 from orchestrator.analysis.selection import grouped
 from orchestrator.model.rows import Row, check_columns
 
