@@ -40,7 +40,8 @@ def write_report(folder: SweepFolder, record: Record) -> Review:
     verdict = judging.judge(record) if judging else None
     survey = surveying.survey(record) if surveying else Survey()
     has_curves = not (verdict or survey.atlases)
-    findings, lines = findings_of(record, verdict, survey.findings), lines_of(record)
+    findings = findings_of(record, verdict, survey.findings)
+    lines = lines_of(record, findings)
     levels = {} if survey.atlases else levels_to_show(record)
     failing = [node.name for node in verdict.failed] if verdict else []
     marks, (maps, map_count) = marks_by_model(record, levels), pair_maps(record, failing)

@@ -151,10 +151,16 @@ def test_a_kernel_above_a_ceiling_gets_no_share_of_it():
         ),
         (
             "void at::native::(anonymous namespace)::cunn_SoftMaxForward<4, float, float>(float*, int)",
-            "cunn_SoftMaxForward",
+            "cunn_SoftMaxForward<4, float, float>",
         ),
         ("scale<float, 4>", "scale<float, 4>"),
-        ("x" * 100, "x" * 42 + ".."),
+        ("void mine::scale<float, 8>(float const*, float*, unsigned long, void (*)(int))", "scale<float, 8>"),
+        ("saxpy(float*, float*, int)", "saxpy"),
+        (
+            "sm90_xmma_gemm_f16f16_f16f32_f32_tn_n_tilesize256x128x64_warpgroupsize2x1x1_execute_kernel__5x_cublas",
+            "sm90_xmma_gemm_f16f16_f16f32_f32_tn_n_tilesize256x128x64",
+        ),
+        ("x" * 100 + "_12", "x" * 29 + ".." + "x" * 26 + "_12"),
     ],
 )
 def test_a_long_name_is_cut_to_its_telling_part(name, short):
@@ -164,7 +170,7 @@ def test_a_long_name_is_cut_to_its_telling_part(name, short):
 def test_variants_that_tie_at_the_largest_size_are_compared_where_they_differ():
     rows = [streaming(n, b=b) for b in (1, 2) for n in (8, 64)]
     rows[0]["time_ns"] *= 3
-    assert "differ most at n=8: 3,200 ns for b=2, against 9,600 ns for b=1" in summaries(rows, axes=("b", "n"))[-1]
+    assert "differ most at n=8: 3.2 us for b=2, against 9.6 us for b=1" in summaries(rows, axes=("b", "n"))[-1]
 
 
 @pytest.mark.parametrize(
@@ -174,7 +180,7 @@ def test_background_traffic_is_not_put_down_to_a_tiny_launch(declared, rest):
     counts = moving(4 / 1024, 4 / 1024, misses=4 / 1024, dram=(48 / 1024, 0))
     row = own_row(1.4, counts, allocated_bytes=8192, bytes_moved=declared)
     (finding,) = findings_of(own_record([row]))
-    assert finding.summary == f"mine is too short to reach a ceiling, at 1,400 ns: DRAM serves 50% of its bytes{rest}."
+    assert finding.summary == f"mine is too short to reach a ceiling, at 1.4 us: DRAM serves 50% of its bytes{rest}."
     assert "DRAM carries" not in finding.detail
 
 
