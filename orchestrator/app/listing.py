@@ -31,7 +31,20 @@ def choices_of(kind: str, config_dir: Path | None, words: Sequence[str]) -> "lis
 
     files = ConfigFiles(config_dir and config_dir.expanduser().resolve())
     choices = {"experiments": catalog.experiments, "workloads": catalog.workloads, "counters": catalog.counter_sets}
-    return [each for each in choices[kind](files) if _has_all(words, each.name, each.description, each.members)]
+    found = [each for each in choices[kind](files) if _has_all(words, each.name, each.description, each.members)]
+    return found + _metrics_with(words) if kind == "counters" and words else found
+
+
+def _metrics_with(words: Sequence[str]) -> "list[Choice]":
+    """Those of any chip. A word may be a whole name, with its suffix."""
+    from orchestrator.config.catalog import Choice
+    from orchestrator.measure.chips import known_chips
+
+    stems = [word.partition(".")[0] for word in words]
+    described: dict[str, str] = {}
+    for chip in known_chips():
+        described |= chip.descriptions(lambda name: name not in described and _has_all(stems, name))
+    return [Choice(name, described[name], None) for name in sorted(described)]
 
 
 def _has_all(words: Iterable[str], *described: object) -> bool:

@@ -23,7 +23,7 @@ _FLAG = ("true", "false")
 
 @dataclass(frozen=True)
 class Choice:
-    """An experiment, a workload or a counter set."""
+    """An experiment, a workload, a counter set, or one of ncu's metrics, which has no file."""
 
     name: str
     description: str

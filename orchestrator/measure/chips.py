@@ -2,7 +2,7 @@
 
 import contextlib
 import ctypes
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 
 from orchestrator.measure.cupti_api import METRIC_KINDS, CuptiError, call, metric_fields
@@ -76,6 +76,15 @@ class Chip:
                     found = call("ProfilerHostGetSubMetrics", host=host, kind=kind, metric=base.encode())
                     names += [base + each.decode() for each in found.suffixes[: found.count]]
         return names
+
+    def descriptions(self, is_wanted: Callable[[str], bool]) -> dict[str, str]:
+        """NVIDIA's words for each wanted metric, by its name without a suffix."""
+        with self.host() as host:
+            return {
+                base: call("ProfilerHostGetMetricProperties", host=host, metric=base.encode()).description.decode()
+                for _, base in _base_metrics(host)
+                if is_wanted(base)
+            }
 
     def nearest(self, name: str) -> list[str]:
         """Valid names to offer for a wrong one: its own suffixes, or else other metrics."""

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from rich.cells import cell_len, set_cell_size
+from rich.text import Text
 
 from orchestrator.model.text import printable
 from orchestrator.terminal.console import plain_console
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     from orchestrator.store.listing import ListedSweep
 
 _STYLES = {"failed": "red", "unreadable": "red", "unfinished": "yellow", "running": "green"}
+_WIDEST_NAMES = 24
 _USAGE = {
     "experiments": "Run one with: cachesweep run experiment=NAME",
     "workloads": "Run one with: cachesweep run grid.workload=NAME grid.PARAMETER=[a,b]. Defaults come first.",
@@ -46,10 +48,10 @@ def _cells(sweep: "ListedSweep") -> tuple[str, ...]:
 def print_choices(kind: str, choices: "Sequence[Choice]") -> None:
     """Each name with its description, and below it a workload's parameters or a set's counters."""
     console = plain_console()
-    width = max((cell_len(each.name) for each in choices), default=0)
+    width = min(max((cell_len(each.name) for each in choices), default=0), _WIDEST_NAMES)
     for each in choices:
-        console.print(printable(set_cell_size(each.name, width)), style="bold", end="  ", soft_wrap=True)
-        console.print(printable(each.description), soft_wrap=True)
+        name = Text(printable(each.name).ljust(width), "bold")
+        console.print(Text.assemble(name, "  ", printable(each.description)), soft_wrap=True)
         label_width = max(map(cell_len, each.members), default=0)
         for label, value in each.members.items():
             console.print(printable(f"  {set_cell_size(label, label_width)}  {value}"), style="dim", soft_wrap=True)

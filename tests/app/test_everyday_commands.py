@@ -108,6 +108,16 @@ def test_list_describes_what_a_sweep_can_use(say, tmp_path):
     assert "sm_latency" not in say("list", "workloads", "bandwidth")
 
 
+def test_list_finds_the_counters_of_every_chip_by_parts_of_their_names(say):
+    found = {
+        each["name"]: each["description"]
+        for each in json.loads(say("list", "counters", "DRAM__bytes", "read", "--json"))
+    }
+    assert found.keys() >= {"default", "dram__bytes_read", "dram__bytes_op_read"}
+    assert "dram__bytes_write" not in found
+    assert "bytes read from DRAM" in found["dram__bytes_read"]
+
+
 @pytest.mark.parametrize("sweep", ["a-failed", "b-cut"])
 def test_every_export_has_the_rows_exactly(say, tmp_path, sweep):
     rows = api.load(sweep)
