@@ -43,7 +43,7 @@ def _metrics_with(words: Sequence[str]) -> "list[Choice]":
     stems = [word.partition(".")[0] for word in words]
     described: dict[str, str] = {}
     for chip in known_chips():
-        described |= chip.descriptions(lambda name: name not in described and _has_all(stems, name))
+        described |= chip.descriptions(lambda name: _has_all(stems, name))
     return [Choice(name, described[name], None) for name in sorted(described)]
 
 
