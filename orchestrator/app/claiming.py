@@ -21,6 +21,8 @@ _MOST_NAMED = 4
 
 
 class Claims:
+    """Plans a sweep around the GPUs of other sweeps, and locks those that the plan uses."""
+
     def __init__(self, sweep: Sweep, cluster: Cluster, history: History, tell: Callable[[str], None]) -> None:
         self._sweep, self._cluster, self._history, self._tell = sweep, cluster, history, tell
         self._earlier = history.nodes_ever()
@@ -29,14 +31,14 @@ class Claims:
 
     @property
     def nodes(self) -> list[Node]:
-        """With those of earlier starts, so that work which only an absent GPU can do stays to be done."""
+        """The present nodes and those of earlier runs, so that an absent GPU's own work stays to be done."""
         present = self._cluster.nodes
         here, names = self._cluster.uuids, {node.name for node in present}
         absent = (node for node in self._earlier if any(gpu.uuid not in here for gpu in node.gpus))
         return [*present, *(n.model_copy(update={"name": n.name + " (absent)" * (n.name in names)}) for n in absent)]
 
     def first_plan(self) -> Plan:
-        """Waits while it needs a GPU that another sweep has."""
+        """Plans the sweep and locks its GPUs. Waits while it needs one that another sweep has."""
         taken, has_told = self._cluster.taken_by_other_sweeps(), False
         while True:
             plan = self._plan(taken)
@@ -58,7 +60,10 @@ class Claims:
             self._cluster.describe_again()
 
     def plan_without(self, lost: frozenset[str]) -> Plan | None:
-        """Moves work that named no GPU to a like one. None where nothing new is lost, or no stand-in is free."""
+        """Plans again after GPUs were lost, moving work that named no GPU to another of the same model.
+
+        None where nothing new is lost, or another sweep has the replacement.
+        """
         if lost <= self._gone:
             return None
         self._gone |= lost
@@ -76,7 +81,7 @@ class Claims:
         return replace(plan, spans=on_one_driver(plan.spans, self.nodes, self._history.shared_drivers))
 
     def _refuse_other_drivers(self, plan: Plan) -> None:
-        """A step between two drivers would pass for one of the GPU's."""
+        """Refuses a resume under another driver, whose effect would look like a step in the GPU's curves."""
         earlier = {gpu.uuid: node.driver for node in self._earlier for gpu in node.gpus}
         now = {gpu.uuid: node.driver for node in self._cluster.nodes for gpu in node.gpus}
         has_run = self._history.has_run

@@ -15,6 +15,7 @@ _HERE = "this machine"
 
 
 def diagnose(sweep: Sweep) -> dict[str, list[Diagnosis]]:
+    """The checks of each node by its name, with those of the output folder and MLflow under "this machine"."""
     kind = resolve_kind(sweep.cluster)
     if kind == "declared":
         raise InputError("cluster=declared has no nodes to check.")

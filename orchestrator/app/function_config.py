@@ -28,7 +28,7 @@ _KEYS_OF_THE_CONFIG = ("counters", "cluster", "tracking", "output_dir", "name", 
 def write_config(
     function: Callable[..., Any], overrides: Sequence[str], axes: Mapping[str, Any], row_per_kernel: bool
 ) -> tuple[Path, list[str]]:
-    """The folder, and the overrides that run the function over the axes."""
+    """Saves a function as a workload under output_dir. Gives that config folder, and the overrides to sweep it."""
     if not callable(function):
         raise InputError(f"sweep takes a function first, not {function!r:.60}. For a config alone, use cachesweep.run.")
     name = _name_of(function)
@@ -80,7 +80,7 @@ def _name_of(function: object) -> str:
 
 
 def _values(axis: str, given: object) -> list[object]:
-    """Anything but a list of some kind is one value."""
+    """An axis's values as a list. A string, a dict or anything that cannot be iterated is one value."""
     values = [given]
     if isinstance(given, Iterable) and not isinstance(given, str | bytes | type | dict):
         values = list(islice(given, MOST_POINTS + 1))

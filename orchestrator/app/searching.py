@@ -19,7 +19,7 @@ def next_spans(
     recorder: Recorder,
     unavailable: Unavailable,
 ) -> list[Span]:
-    """On each GPU that the sweep's own points ran on. What cannot run is written down as skipped."""
+    """The points that a search asks for next, on each GPU that has rows. What cannot run is stored as skipped."""
     spans: list[Span] = []
     # A GPU is in several nodes where an earlier start had others beside it. The first is the present one.
     places = {gpu.uuid: (node, gpu) for node in reversed(nodes) for gpu in node.gpus}

@@ -17,7 +17,10 @@ from orchestrator.worker.supervisor import Supervisor
 
 
 class Agent:
-    """Errors are returned, not raised, so that they arrive as themselves and not inside Ray's."""
+    """Runs a node's jobs, each in the worker of its GPU.
+
+    Errors are returned, not raised, so that they arrive as themselves and not wrapped in Ray's.
+    """
 
     def __init__(self, worker_module: str, env: dict[str, str] | None, uuids: Sequence[str]) -> None:
         # With no `env`, workers inherit the CUDA_VISIBLE_DEVICES in which Ray names what it granted.
@@ -40,12 +43,14 @@ class Agent:
         return self._supervisors.setdefault(uuid, Supervisor(partial(self._start_worker, uuid)))
 
     def ping(self) -> None:
-        pass
+        """Answers at once, to show that the node is alive."""
 
     def adopt(self, uuid: str, handover: Handover) -> None:
+        """Takes over a worker that the driver started for this GPU before Ray was up."""
         self._supervisors[uuid] = Supervisor(partial(self._start_worker, uuid), Worker.adopt(handover))
 
     def describe(self, settings: ProfilerSettings) -> Node | CachesweepError:
+        """Has a worker find the node's GPUs and links. That worker is kept for the first job."""
         worker = self._start_worker()
         try:
             node: Node = worker.call("describe", settings)
@@ -57,16 +62,19 @@ class Agent:
         return node
 
     def use_locks(self, method: str, uuids: Sequence[str]) -> object:
+        """Calls a method of this node's GpuLocks, by its name."""
         try:
             return getattr(self._locks, method)(uuids)
         except CachesweepError as error:
             return error
 
     def prepare(self, jobs: Sequence[Job]) -> None:
+        """Starts the workers of these jobs side by side, and has each compile and start CUPTI."""
         with ThreadPoolExecutor(len(jobs)) as pool:
             list(pool.map(lambda job: self._supervisor_for(job).prepare(job), jobs))
 
     def run(self, job: Job) -> BatchResult | CachesweepError:
+        """Measures a job. An error means that no worker can run on its GPU."""
         try:
             return self._supervisor_for(job).run(job)
         except CachesweepError as error:
@@ -83,6 +91,7 @@ class Agent:
         return self._supervisor(job.site.gpu.uuid)
 
     def diagnose(self, node: Node, settings: ProfilerSettings) -> list[Diagnosis]:
+        """Runs the checks of `doctor` for the node and for each of its GPUs."""
         requests = [(node.gpus[0], "node", ("diagnose_node", node, settings))]
         requests += [(gpu, f"gpu{gpu.index}", ("diagnose_gpu", gpu)) for gpu in node.gpus]  # type: ignore[misc]
         found: list[Diagnosis] = []
@@ -98,6 +107,7 @@ class Agent:
         return found
 
     def close(self) -> None:
+        """Ends every worker and releases the GPUs' locks."""
         for supervisor in self._supervisors.values():
             supervisor.stop()
         if self._locks:

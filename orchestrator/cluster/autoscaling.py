@@ -16,10 +16,10 @@ _IDLE_WAIT_S = 15  # Three of an autoscaler's rounds.
 
 
 def await_expected_nodes(sweep: Sweep, tell: Callable[[str], None]) -> None:
-    """Returns once they are there, the time is up, or nothing is starting a node.
+    """Waits until `expect.nodes` GPU nodes are there, the time is up, or nothing is starting a node.
 
-    The request is a placement group for each node. Unlike `request_resources`, those replace nobody else's request,
-    can be granted in part, and end with this process however it ends.
+    The request is a placement group for each node. Unlike `request_resources`, those replace nobody else's request, can
+    be granted in part, and end with this process however it ends.
     """
     wanted, timeout_s = sweep.expect.node_count or 0, sweep.cluster.start_timeout_s
     if (present := len(gpu_hosts())) >= wanted:
@@ -57,7 +57,7 @@ def await_expected_nodes(sweep: Sweep, tell: Callable[[str], None]) -> None:
 
 
 def _is_starting_nodes() -> bool:
-    """As `ray status` finds out. Each version of the autoscaler reports in its own place."""
+    """Whether the autoscaler is launching a node, read as `ray status` reads it for each version."""
     from ray._private.ray_constants import DEBUG_AUTOSCALING_STATUS
     from ray.autoscaler.v2.sdk import get_cluster_status
     from ray.autoscaler.v2.utils import is_autoscaler_v2

@@ -27,7 +27,7 @@ LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 
 
 def import_ray(private: bool) -> None:
-    """Ray reads these settings when it is imported."""
+    """Imports Ray with usage reports off. A `private` one also keeps to loopback, behind a new token."""
     os.environ.update(QUIET)
     if private:
         # Loopback is shared with the machine's other users, and Ray runs code for whoever connects.
@@ -62,7 +62,7 @@ def private_home() -> Iterator[Path]:
 
 @contextlib.contextmanager
 def private_ray(address: str | None = None) -> Iterator[str]:
-    """Gives the HOST:PORT of its head. It listens on loopback only, unless given this machine's `address`."""
+    """Starts a Ray for this sweep alone, and gives its HOST:PORT. It listens on loopback, or else on `address`."""
     import ray
 
     leave_out_dashboards()
@@ -92,7 +92,7 @@ def private_ray(address: str | None = None) -> Iterator[str]:
 
 
 def own_address_towards(host: str) -> str:
-    """Only the routing table is asked: connecting a datagram socket sends nothing."""
+    """This machine's IP address on the route to `host`. It only asks the routing table, and sends nothing."""
     with socket.socket(type=socket.SOCK_DGRAM) as probe:
         probe.connect((host, 1))
         return str(probe.getsockname()[0])
@@ -100,6 +100,7 @@ def own_address_towards(host: str) -> str:
 
 @contextlib.contextmanager
 def existing_ray(address: str | None) -> Iterator[None]:
+    """Joins the running cluster at `address` or RAY_ADDRESS, and leaves it running afterwards."""
     import ray
 
     address = address or os.environ.get("RAY_ADDRESS")
@@ -119,7 +120,7 @@ def existing_ray(address: str | None) -> Iterator[None]:
 
 
 def _refuse_unreachable(address: str) -> None:
-    """Ray itself would keep trying for minutes."""
+    """Fails at once where nothing listens, since Ray itself would keep trying for minutes."""
     host, _, port = address.rpartition(":")
     if not host or not port.isdecimal() or int(port) > 65535:
         raise InputError(f"cluster.address: '{address}' is not HOST:PORT, as in head:6379.")

@@ -27,10 +27,12 @@ class _Call:
     member: Member
     batches: tuple[Batch, ...]
     answered: Callable[[Any], None]
-    deadline: float | None = None  # Pings alone have one: a batch may rightly take long.
+    deadline: float | None = None  # Only pings have one, since a batch may take long.
 
 
 class Dispatcher:
+    """The driver's loop: sends each idle GPU its next batch, pings the nodes, and replaces agents that die."""
+
     def __init__(self, sweep: Sweep, members: Sequence[Member], cwd: str, tell: Callable[[str], None]) -> None:
         self._sweep, self._cwd, self._tell = sweep, cwd, tell
         self._members = {member.node.name: member for member in members}
@@ -42,7 +44,7 @@ class Dispatcher:
         self._calls: dict[Any, _Call] = {}
 
     def run(self, scheduler: Scheduler, deliver: Deliver, check_time: Callable[[], None]) -> None:
-        """Returns when nothing more can run. What is left stays in the scheduler."""
+        """Runs batches and delivers their results until no more can run. What is left stays in the scheduler."""
         self._scheduler, self._deliver = scheduler, deliver
         for node, uuid in self._broken_gpus:
             scheduler.retire(node, uuid)

@@ -16,6 +16,8 @@ from orchestrator.worker.process import GPU_WORKER, START_TIMEOUT_S
 
 @dataclass(frozen=True)
 class Roster:
+    """The nodes that joined a sweep, and why each of the others did not."""
+
     members: list[Member]
     absent: dict[str, str]  # Why, by the name that the node would have had.
     gpu_counts: tuple[int, ...]  # Of every node, present or not.
@@ -29,7 +31,7 @@ class Roster:
         gpu_counts: Sequence[int | None],
         why_missing: str,
     ) -> Self:
-        """With the expected nodes that are not there at all. One of unknown size counts as the largest."""
+        """Also lists as absent the expected nodes that were not seen. One of unknown size counts as the largest."""
         seen = {*absent, *(member.node.name for member in members)}
         missing = expect.not_among(seen)
         counts = [*gpu_counts, *[None] * max(len(missing), (expect.node_count or 0) - len(gpu_counts))]
@@ -42,7 +44,7 @@ class Roster:
 
 
 class Enlistment:
-    """Nodes go by Ray's id for them."""
+    """Checks the code on each node, starts an agent there, and notes why any fails. Keys are Ray's node ids."""
 
     def __init__(self, sweep: Sweep, names: Mapping[str, str]) -> None:
         self._sweep, self._names = sweep, names
@@ -50,10 +52,11 @@ class Enlistment:
         self.failures: dict[str, str] = {}
 
     def absent(self) -> dict[str, str]:
+        """Why each node that failed cannot join, by its name."""
         return {self._names[key]: why for key, why in self.failures.items()}
 
     def check_builds(self) -> list[str]:
-        """The nodes that answer. Refuses the cluster if one has other code."""
+        """The ids of the nodes that answer. Raises InputError if one has another build of cachesweep."""
         ask_build: Any = ray.remote(_build_reader())
         builds = self._gather({key: ask_build.options(**on_node(key)).remote() for key in self._names})
         own = _build_reader()()
@@ -62,7 +65,7 @@ class Enlistment:
         return list(builds)
 
     def start_agents(self, gpus: Mapping[str, int]) -> list[Member]:
-        """`gpus` is how many each asks Ray for."""
+        """Starts the agents and has each describe its node. `gpus` is how many each asks Ray for."""
         module = self._sweep.cluster.worker or GPU_WORKER
         agents = {key: start_agent(key, count, module, None, None) for key, count in gpus.items()}
         started = self._gather({key: agent.ping.remote() for key, agent in agents.items()})

@@ -1,4 +1,4 @@
-"""Makes a private Ray start in a third of its usual time, through private parts of Ray that a test holds it to."""
+"""Makes a private Ray start in a third of its usual time. tests/cluster/test_ray_internals.py watches what it uses."""
 
 import contextlib
 import socket
@@ -14,7 +14,7 @@ _UNUSED_PORTS = ("metrics_agent_port", "metrics_export_port", "dashboard_agent_l
 
 
 def leave_out_dashboards() -> None:
-    """Three processes that serve only dashboards and autoscaling, and double the time to start and stop."""
+    """Keeps Ray from starting its API server, monitor and log monitor, which double its start and stop times."""
     from ray._private.node import Node
 
     for unneeded in ("start_api_server", "start_monitor", "start_log_monitor"):
@@ -23,9 +23,10 @@ def leave_out_dashboards() -> None:
 
 @contextlib.contextmanager
 def without_waiting_for_agents() -> Iterator[None]:
-    """The raylet waits until two Python helpers have started and named their ports, so we name them first.
+    """Spares a starting raylet two waits.
 
-    Ray then sleeps a whole second if its first look does not find the raylet, so we look more often.
+    It waits until two Python helpers have started and reported their ports, so we report ports for them first. Ray then
+    sleeps a whole second if its first look does not find the raylet, so we look more often.
     """
     from ray import _raylet
     from ray._private import node, utils
@@ -58,7 +59,10 @@ def without_waiting_for_agents() -> Iterator[None]:
 
 
 def start_joining_node(head: str, address: str, name: str, folder: Path) -> "subprocess.Popen[bytes]":
-    """Gives its raylet. Unlike `ray start`, it takes no fixed port and notes no address for other programs to find."""
+    """Joins this machine to the Ray at `head`, and gives its raylet's process.
+
+    Unlike `ray start`, it takes no fixed port and writes no address file for other programs to find.
+    """
     from ray._private.node import Node
     from ray._private.parameter import RayParams
 

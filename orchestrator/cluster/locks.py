@@ -21,7 +21,7 @@ class GpuLocks:
         self._guard = threading.Lock()
 
     def acquire(self, uuids: Iterable[str]) -> bool:
-        """All of them or none, so that two sweeps cannot each hold what the other waits for."""
+        """Tries to lock these GPUs, all or none, so that two sweeps cannot each hold what the other waits for."""
         with self._guard:
             taken = {uuid: _locked(uuid) for uuid in sorted(set(uuids) - self._held.keys())}
             got = {uuid: fd for uuid, fd in taken.items() if fd is not None}
@@ -33,10 +33,12 @@ class GpuLocks:
             return False
 
     def wait_for(self, uuids: Iterable[str]) -> None:
+        """Blocks until it has locked all of these GPUs."""
         while not self.acquire(uuids):
             time.sleep(_RETRY_S)
 
     def held_elsewhere(self, uuids: Iterable[str]) -> set[str]:
+        """Those of these GPUs that another sweep has locked."""
         held = set()
         for uuid in set(uuids) - self._held.keys():
             # A shared lock, so that two who only look do not see each other.
@@ -47,6 +49,7 @@ class GpuLocks:
         return held
 
     def release(self, uuids: Iterable[str] | None = None) -> None:
+        """Unlocks these GPUs, or by default all that it holds."""
         with self._guard:
             for uuid in self._held.keys() & set(self._held if uuids is None else uuids):
                 os.close(self._held.pop(uuid))

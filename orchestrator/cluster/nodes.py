@@ -28,13 +28,14 @@ _CLOSE_TIMEOUT_S = 2
 
 
 def resolve_kind(settings: ClusterSettings) -> str:
+    """The kind of cluster, with `auto` made `local` where there is an NVIDIA driver and else `recorded`."""
     if settings.kind != "auto":
         return settings.kind
     return "local" if _has_nvidia_driver() else "recorded"
 
 
 def _has_nvidia_driver() -> bool:
-    """Any trace counts, so that a broken driver is an error and never a quiet playback."""
+    """Any sign of one counts, so that a broken driver is an error and never a silent playback."""
     if any(Path(path).exists() for path in _DRIVER_PATHS):
         return True
     for library in ("libcuda.so.1", "libnvidia-ml.so.1"):
@@ -78,9 +79,11 @@ class Cluster:
 
     @property
     def uuids(self) -> set[str]:
+        """The UUIDs of all GPUs of the nodes that joined."""
         return {gpu.uuid for node in self.nodes for gpu in node.gpus}
 
     def taken_by_other_sweeps(self, without: frozenset[str] = frozenset()) -> frozenset[str]:
+        """The UUIDs of the GPUs that other sweeps have locked. Those in `without` are not asked."""
         return frozenset().union(*self._use_locks("held_elsewhere", self.uuids - without).values())
 
     def claim(self, uuids: set[str]) -> bool:
@@ -93,7 +96,7 @@ class Cluster:
         return False
 
     def describe_again(self) -> None:
-        """Free memory and who is on each GPU change when another sweep ends."""
+        """Reads the nodes anew, since free memory and who is on each GPU change when another sweep ends."""
         if self._first and not self._is_started:
             self.nodes = [self._first.worker.call("describe", self.sweep.profiler)]
             return
@@ -103,16 +106,21 @@ class Cluster:
         self.nodes = [member.node for member in self._members]
 
     def require_nodes(self) -> list[Node]:
+        """The nodes. Raises InputError, with each absent node's reason, where none has joined."""
         if not self.nodes:
             raise InputError("No node can run anything.\n" + "\n".join(f"{n}: {why}" for n, why in self.absent.items()))
         return self.nodes
 
     def tell_of_absent(self, tell: Callable[[str], None] = _tell_stderr) -> None:
+        """Tells the user which nodes were left out, and why."""
         for node, why in self.absent.items():
             tell(f"Left out {node}. {why}")
 
     def start(self, first_job: Job | None = None) -> "list[Member]":
-        """On this machine Ray starts only now, once there is work, while a GPU gets ready for `first_job`."""
+        """Gives the nodes with their agents running.
+
+        On this machine Ray starts only now, once there is work, while a GPU gets ready for `first_job`.
+        """
         if self._is_started:
             return self._members
         self._is_started = True
@@ -128,11 +136,13 @@ class Cluster:
         return self._members
 
     def diagnose(self) -> dict[str, list[Diagnosis]]:
+        """The checks of `doctor`, by node name."""
         members = self.start() if self.nodes else []
         refs = [member.agent.diagnose.remote(member.node, self.sweep.profiler) for member in members]
         return {member.node.name: answer for member, answer in zip(members, self._answers(refs), strict=True)}
 
     def close(self) -> None:
+        """Ends the agents and their workers, and Ray too if this sweep started it."""
         self._stack.close()
 
     def _use_locks(self, method: str, uuids: set[str]) -> dict[str, Any]:
@@ -182,6 +192,10 @@ def open_cluster(
     gpu_worker: Worker | None = None,
     tell: Callable[[str], None] = _tell_stderr,
 ) -> Iterator[Cluster]:
+    """Finds and describes the nodes of a kind of cluster, and ends what it started on leaving.
+
+    Without `will_run`, no autoscaler is asked for nodes. `gpu_worker` is a worker that was started ahead of time.
+    """
     with contextlib.ExitStack() as stack:
         if kind == "ray":
             import_ray(private=False)

@@ -19,7 +19,7 @@ def gpu_hosts() -> dict[str, Any]:
 
 
 def enlist_ray_cluster(sweep: Sweep) -> Roster:
-    """Agents on every node with free GPUs."""
+    """Starts an agent on every node that has free GPUs, and takes those GPUs."""
     if not (hosts := gpu_hosts()):
         raise InputError("This Ray cluster has no node with a GPU. Check `ray status`, and --num-gpus on the workers.")
     totals = {key: int(host["Resources"]["GPU"]) for key, host in hosts.items()}
@@ -45,7 +45,7 @@ def enlist_ray_cluster(sweep: Sweep) -> Roster:
 
 
 def _free_gpus(totals: dict[str, int]) -> dict[str, int]:
-    """Ray takes a moment to free those of a sweep that has just ended or been killed."""
+    """Each node's free GPUs, after a short wait for Ray to free those of a sweep that has just ended."""
     deadline = time.monotonic() + _RELEASE_WAIT_S
     while True:
         available = ray._private.state.available_resources_per_node()

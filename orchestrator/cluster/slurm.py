@@ -21,6 +21,7 @@ _NODE_PROGRAM = (sys.executable, "-P", "-m", "orchestrator.cluster.slurm_node")
 
 
 def enlist_slurm_job(sweep: Sweep, job: SlurmJob, stack: contextlib.ExitStack, tell: Callable[[str], None]) -> Roster:
+    """Starts Ray's head here, and a step with an agent on each of the job's nodes. `stack` ends them."""
     nodes = job.nodes()
     absent = {node.name: node.obstacle for node in nodes if node.obstacle}
     usable = [node for node in nodes if not node.obstacle]
@@ -50,7 +51,7 @@ def enlist_slurm_job(sweep: Sweep, job: SlurmJob, stack: contextlib.ExitStack, t
 def _await_nodes(
     wanted: set[str], steps: Steps, job: SlurmJob, timeout_s: float, tell: Callable[[str], None]
 ) -> dict[str, str]:
-    """The names of those that have joined, by Ray's id."""
+    """Waits for the steps' nodes to join Ray, and gives the names of those that did, by Ray's id."""
     began, has_told = time.monotonic(), False
     while True:
         joined = {each["NodeID"]: each["NodeName"] for each in ray.nodes() if each["Alive"]}
@@ -65,7 +66,7 @@ def _await_nodes(
 
 
 def _head_address(nodes: Sequence[SlurmNode]) -> str | None:
-    """This machine's, on the network that Slurm reaches the nodes by. None where it is the only node."""
+    """This machine's address on the network that Slurm reaches the nodes by. None where it is the only node."""
     for node in nodes:
         with contextlib.suppress(OSError):
             theirs = socket.gethostbyname(node.address)

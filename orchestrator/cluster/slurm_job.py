@@ -18,13 +18,17 @@ _ASK_FOR_A_JOB = "Run cachesweep in an sbatch script, or after `salloc --nodes=2
 
 @dataclass(frozen=True)
 class SlurmNode:
+    """One node of the job. `obstacle` says why it cannot be used, if it cannot."""
+
     name: str
     address: str
-    gpus: int | None  # That the job has on it. None where Slurm is not set up to hand out GPUs.
+    gpus: int | None  # How many the job has on it. None where Slurm is not set up to hand out GPUs.
     obstacle: str | None = None
 
 
 class SlurmJob:
+    """The running job in SLURM_JOB_ID: its nodes, its GPUs and its time limit. Raises InputError outside one."""
+
     def __init__(self, stop_early_s: float) -> None:
         self.id, self._stop_early_s = os.environ.get("SLURM_JOB_ID", ""), stop_early_s
         if not self.id:
@@ -37,6 +41,7 @@ class SlurmJob:
         self._stop_at = self._time_to_stop(self._record)
 
     def nodes(self) -> list[SlurmNode]:
+        """Every node of the job, also those that have failed or of whose GPUs it has none."""
         shares = {name: gres for names, gres in _SHARE.findall(self._record) for name in _expanded(names)}
         # With --no-kill, a node that fails leaves Slurm's record of the job, but not its environment.
         names = list(dict.fromkeys([*_expanded(os.environ.get("SLURM_JOB_NODELIST", "")), *shares]))
@@ -55,13 +60,16 @@ class SlurmJob:
         return nodes
 
     def step_options(self, node: SlurmNode) -> list[str]:
-        """Unasked, srun gives none of the GPUs that came with --exclusive, and too few under --gpus-per-task."""
+        """The srun options for a step on one node, with all of the job's GPUs there.
+
+        Unasked, srun gives none of the GPUs that came with --exclusive, and too few under --gpus-per-task.
+        """
         gpus = [f"{self._gpus_option}{node.gpus}"] if node.gpus else []
         return [f"--jobid={self.id}", f"--nodelist={node.name}", *gpus]
 
     @cached_property
     def _gpus_option(self) -> str:
-        """--gres is refused where the job's nodes have unequal shares, and only cons_tres has --gpus."""
+        """The srun option for GPUs. --gres is refused where nodes have unequal shares; --gpus needs cons_tres."""
         return "--gpus=" if "cons_tres" in _ask("scontrol", "show", "config").lower() else "--gres=gpu:"
 
     def check_time(self) -> None:
@@ -88,12 +96,12 @@ class SlurmJob:
 
 
 def count_gpus(gres: str) -> int:
-    """In a list of generic resources, as in `gpu:a100:2(IDX:0-1),nic:1`."""
+    """How many GPUs a list of Slurm's generic resources has, such as `gpu:a100:2(IDX:0-1),nic:1`."""
     return sum(map(int, _GPUS.findall(gres)))
 
 
 def seconds_in(duration: str) -> int:
-    """[DAYS-]HOURS:MINUTES:SECONDS"""
+    """The seconds in one of Slurm's durations, [DAYS-]HOURS:MINUTES:SECONDS."""
     parts = map(int, reversed(re.split("[-:]", duration)))
     return sum(part * unit for part, unit in zip(parts, (1, 60, 3600, 86400), strict=False))
 

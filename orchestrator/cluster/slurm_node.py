@@ -13,6 +13,7 @@ from orchestrator.cluster.lean_ray import start_joining_node
 
 
 def serve(head: str, name: str) -> None:
+    """Joins the Ray at `head` as `name`, and leaves when stdin closes, on SIGTERM, or when the raylet ends."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with contextlib.suppress(KeyboardInterrupt), private_home() as folder:
         try:

@@ -27,7 +27,7 @@ _LINES_QUOTED = 3
 
 
 class Steps:
-    """A step a node, since Slurm gives up a whole step for one node that does not answer."""
+    """One srun step for each node, since Slurm gives up a whole step for one node that does not answer."""
 
     def __init__(self) -> None:
         self._input, self._lifeline = os.pipe()
@@ -36,21 +36,26 @@ class Steps:
         self._steps: dict[str, tuple[subprocess.Popen[bytes], IO[bytes]]] = {}
 
     def start(self, name: str, arguments: Sequence[str]) -> None:
+        """Starts the step of the node `name`. `arguments` are srun's further options, then the command."""
         output = tempfile.TemporaryFile()  # noqa: SIM115
         self._steps[name] = self._spawn(["srun", *_OPTIONS, *arguments], output, self._watchdog.pid), output
 
     def has_ended(self, name: str) -> bool:
+        """Whether a node's srun has exited."""
         return self._steps[name][0].poll() is not None
 
     def last_output(self, name: str) -> str:
+        """The last lines that a node's step printed, joined for an error message."""
         output = self._steps[name][1].fileno()
         lines = os.pread(output, os.fstat(output).st_size, 0).decode(errors="replace").strip().splitlines()
         return " ".join(line.strip() for line in lines[-_LINES_QUOTED:])
 
     def cancel(self, name: str) -> None:
+        """Ends one node's step."""
         self._steps[name][0].terminate()
 
     def close(self) -> None:
+        """Ends every step by closing its input, and waits for them."""
         os.close(self._lifeline)
         os.close(self._input)
         for srun, output in self._steps.values():

@@ -12,7 +12,7 @@ from orchestrator.model.errors import InputError
 _GPU = re.compile(r"GPU(\d{1,4})")
 _LINK = re.compile(r"NV\d+|PIX|PXB|PHB|NODE|SYS|SOC|C2C")
 _PEER_STATUS = {"OK", "CNS", "GNS", "TNS", "NS", "U", "DR"}
-_ALLOWS_ACCESS = {"OK", "U"}  # Unknown is no refusal.
+_ALLOWS_ACCESS = {"OK", "U"}  # U is unknown, which does not rule access out.
 _P2P_COMMAND = re.compile(r"-P2P[ =]+([RWNAP]+)\b")
 _TITLE = re.compile(r"\S*\d\S*|CPU|NUMA|AFFINITY|GPU|ID|\S+_\S+")
 _NUMBER_LIST = re.compile(r"\d{1,6}(?:-\d{1,6})?(?:,\d{1,6}(?:-\d{1,6})?)*")
@@ -23,6 +23,8 @@ _SAVE_AGAIN = "Save it again with: nvidia-smi topo -m > FILE"
 
 @dataclass(frozen=True)
 class Matrix:
+    """What a saved topology says of one node: the link of each pair, and each GPU's NUMA node and CPUs."""
+
     links: dict[tuple[int, int], str]  # Ordered pairs of GPUs, with no diagonal.
     numa: dict[int, int | None]
     cpus: dict[int, str | None]
@@ -46,6 +48,7 @@ class _Table:
 
 
 def read_topology(path: Path) -> Matrix:
+    """Reads a saved or pasted `nvidia-smi topo -m`. Raises InputError where it is cut or inconsistent."""
     data = read_bytes(path)
     try:
         return _parse(decode(data))
@@ -83,7 +86,10 @@ def _parse(text: str) -> Matrix:
 
 
 def _refused_pairs(tables: list[_Table]) -> frozenset[tuple[int, int]]:
-    """Reads and writes decide. A peer may lack NVLink or atomics, so of unlabelled matrices all must refuse."""
+    """The pairs without peer access, by the `topo -p2p` matrices for reads and writes.
+
+    A matrix saved without its command may be about NVLink or atomics, so among those all must refuse a pair.
+    """
     refusals: dict[str, list[set[tuple[int, int]]]] = {}
     for table in tables:
         refused = {pair for pair, status in _pairs(table).items() if status not in _ALLOWS_ACCESS}

@@ -26,6 +26,8 @@ _SAMPLED = re.compile(r"\.Triage|^pmsampling:")
 
 @dataclass
 class ExplainedKernel(Kernel):
+    """A profiled kernel, with what the counter rules found in its values."""
+
     findings: list[Finding] = field(default_factory=list)
 
 
@@ -94,7 +96,7 @@ def _spelt_out(names: list[str], listed: set[str]) -> list[MetricName]:
 
 
 def write_json(explanations: list[Explanation], output: BinaryIO) -> None:
-    """One object for all the files. It goes out a kernel at a time, being many times their size."""
+    """Writes one JSON object for all the files, a kernel at a time, since it can be many times their size."""
     files = [each for each in explanations if each.metric is None]
     lists: dict[str, Iterable[object]] = {
         "kernels": ({"file": each.source, **vars(kernel)} for each in files for kernel in each.kernels),

@@ -130,12 +130,16 @@ _NO_ENTRY = "not in the glossary; see `ncu --query-metrics`"
 
 
 class Part(NamedTuple):
+    """One piece of a metric's name, such as `lts` or `.sum`, and what it means."""
+
     text: str
     meaning: str
 
 
 @dataclass(frozen=True)
 class MetricName:
+    """A metric's name taken apart and explained, with what other chips and tools call it."""
+
     name: str
     parts: tuple[Part, ...]
     today: str | None = None  # What to ask ncu for, where that is not the name itself.
@@ -144,17 +148,18 @@ class MetricName:
 
 
 def is_hardware_counter(name: str) -> bool:
-    """As against what ncu records by itself, which may be text, or blank in any export."""
+    """Whether a metric is counted by a GPU unit, and so must have a number for its value."""
     unit, separator, _ = name.partition("__")
     return bool(separator) and unit in _UNITS and not is_recorded_by_ncu(name)
 
 
 def is_recorded_by_ncu(name: str) -> bool:
+    """Whether ncu itself supplies a metric, as it does launch and topology facts. It may be text or blank."""
     return is_ncu_own(name) or name.startswith(_TOPOLOGY_PREFIXES) or "__pcsamp_" in name
 
 
 def decode_metric_name(text: str) -> MetricName | None:
-    """None where this is no name of ncu's or nvprof's. Whether a chip has the metric is not checked."""
+    """Explains a name of ncu's or nvprof's, or gives None. Whether a chip has the metric is not checked."""
     name = text.strip().lower()
     if retired := NVPROF_NAMES.get(name):
         return MetricName(name, (Part(name, f"nvprof. {retired.meaning}"),), retired.today, why_zero=_why_zero(name))

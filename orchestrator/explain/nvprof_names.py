@@ -17,6 +17,8 @@ _L2_ATOMICS = ("lts__t_sectors_op_atom.sum", "lts__t_sectors_op_red.sum")
 
 
 class Retired(NamedTuple):
+    """What an nvprof metric counted, and how to get the same from ncu."""
+
     meaning: str
     today: str  # An ncu metric, or a formula of them.
 

@@ -11,6 +11,8 @@ _L2 = "lts__t_sectors_srcunit_tex"
 
 @dataclass(frozen=True)
 class OpenQuestion:
+    """Something that a file's counters do not show, and the metrics that would."""
+
     question: str
     metrics: tuple[str, ...]
     remark: str = ""
@@ -60,7 +62,7 @@ _NVPROF_QUESTIONS: dict[OpenQuestion, list[tuple[str, ...]]] = {
 
 
 def open_questions(measured: Iterable[str], tool: str, *, may_have_nvlink: bool) -> list[OpenQuestion]:
-    """`measured` names the metrics that have a value."""
+    """The usual questions about a kernel's memory traffic that the `measured` metrics cannot answer."""
     present = set(measured)
 
     def is_known(name: str) -> bool:

@@ -16,7 +16,7 @@ _LONGER_KERNEL = "Give the kernel more work, keep other programs off the GPU, an
 
 
 def replay_of(text: str) -> Replay | None:
-    """None unless the text holds ncu's command line, and all of its commands and warnings agree."""
+    """How ncu ran its passes. None unless the text holds its command line, and all commands and warnings agree."""
     commands = [command for command in _COMMAND.findall(text) if not _ANOTHER_JOB.search(command)]
     if not commands or any(map(_OPTIONS_ELSEWHERE.search, commands)):
         return None
@@ -30,7 +30,7 @@ def replay_of(text: str) -> Replay | None:
 
 
 def fitted(finding: Finding, replay: Replay | None) -> Finding:
-    """The rules suspect a cold first pass. This says what is left where the command line rules that out."""
+    """A finding with its cause and fix rewritten, where the command line rules out the usual cold first pass."""
     if replay is None or finding.level != "problem" or finding.rule not in _ABOUT_PASSES:
         return finding
     if not (replay.flushes or replay.restarts_program):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 
 class CType(NamedTuple):
-    """A number or a pointer has a `code`, an array a `length`, an enum `enumerators` and a struct `members`."""
+    """A C++ type. A number or pointer has a `code`, an array a `length`, an enum `enumerators`, a struct `members`."""
 
     name: str
     size: int
@@ -22,7 +22,7 @@ class CType(NamedTuple):
         return self.code in ("e", "E", "f", "d")
 
     def packed(self, value: float) -> bytes:
-        """Raises ValueError where a number does not fit."""
+        """A number as the bytes of this type. Raises ValueError where it does not fit."""
         try:
             if self.code == "E":
                 (bits,) = struct.unpack("I", struct.pack("=f", value))
@@ -33,7 +33,7 @@ class CType(NamedTuple):
 
 
 class Member(NamedTuple):
-    """Of a struct. Its place is in bits, since it may be a bit-field."""
+    """A member of a struct. Its place is in bits, since it may be a bit-field."""
 
     name: str
     start_bit: int

@@ -25,6 +25,7 @@ class _Error(NamedTuple):
 
 
 def explained(source: Source, compiler: str, failure: BuildError) -> str:
+    """The message for a failed build: its first errors with the user's lines, the options, and any known fix."""
     errors = list(dict.fromkeys(_errors_in(source, failure))) or [_Error("", 0, failure.log.strip() or "no message")]
     own = [error for error in errors if error.file not in (NAMES_FILE, "__nv_name_map")]
     if not own and errors[0].file == NAMES_FILE and errors[0].line <= len(source.names):
@@ -63,7 +64,7 @@ def _errors_in(source: Source, failure: BuildError) -> list[_Error]:
 
 
 def _at_users_line(source: Source, places: list[tuple[str, int]], text: str) -> _Error:
-    """`places` goes from the error outwards."""
+    """The error at the first of `places` that is in the user's files. They go from the error outwards."""
     for at, (file, line) in enumerate(places):
         # Line tables hold the user's names with a folder before them.
         if own := max((path for path in source.files if f"/{file}".endswith(f"/{path.lstrip('/')}")), default=""):

@@ -50,7 +50,7 @@ class Compiled:
 
 
 def compiled(source: Source) -> Compiled:
-    """Raises InputError where it does not compile."""
+    """A source's cubin, from the cache if it is there. Raises InputError where it does not compile."""
     result = _remembered(source, False)
     if isinstance(result, str):
         raise InputError(result)
@@ -58,7 +58,7 @@ def compiled(source: Source) -> Compiled:
 
 
 def compile_side_by_side(sources: Iterable[Source]) -> Iterator[object]:
-    """Yields as each is done. `compiled` then has its cubin or its error."""
+    """Compiles in threads, and yields once for each source. `compiled` then has its cubin or its error."""
     with ThreadPoolExecutor(min(_MOST_AT_ONCE, len(os.sched_getaffinity(0)))) as pool:
         yield from pool.map(_remembered, sources, repeat(False))
 
@@ -78,7 +78,7 @@ def compiled_for_types(source: Source) -> bytes:
 
 @lru_cache(maxsize=256)
 def _remembered(source: Source, is_for_types: bool) -> Compiled | str:
-    """Failures too, or each point of a curve would compile again."""
+    """The cubin or the error message. Errors are cached too, or each point of a curve would compile again."""
     key = digest(_CACHE_FORMAT, vars(source), own_source(SIGNATURE_HEADER), nvrtc_version())
     path = cache_dir() / f"{key}.json"
     with contextlib.suppress(OSError, ValueError, KeyError, TypeError):

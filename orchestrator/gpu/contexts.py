@@ -6,7 +6,7 @@ from orchestrator.gpu.driver import checked, device_of, visible_devices
 
 
 def has_context_on(uuid: str) -> bool:
-    """PyTorch and CuPy keep the context alive after we have let it go."""
+    """Whether this process has a context on a GPU. PyTorch and CuPy keep it alive after we have let it go."""
     return bool(cu.cuDevicePrimaryCtxGetState(device_of(uuid))[-1])
 
 

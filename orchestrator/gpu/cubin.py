@@ -23,6 +23,7 @@ class KernelImage(NamedTuple):
 
 @lru_cache(maxsize=256)
 def image_of(cubin: bytes, symbol: str, compute_capability: int) -> KernelImage:
+    """Reads one kernel's registers, static shared memory and a digest of its code from a cubin."""
     elf: Any = ELFFile(io.BytesIO(cubin))
     sections = {section.name: section for section in elf.iter_sections()}
     symbols = [each.name for each in sections[".symtab"].iter_symbols()]

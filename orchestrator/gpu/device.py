@@ -46,11 +46,14 @@ class Variable(NamedTuple):
 
 
 def harness_source(compute_capability: int) -> Source:
+    """Our own small kernels, which flush L2, keep the GPU busy, and mark the runs in a trace."""
     kernels = tuple(HARNESS_PREFIX + name for name in ("flush", "spin", "mark", "empty"))
     return Source("harness.cu", {"harness.cu": own_source("harness.cu")}, kernels, (), compute_capability)
 
 
 class Device:
+    """A GPU's primary context with one stream, on which every method queues its work. Making one makes it current."""
+
     def __init__(self, uuid: str) -> None:
         self.uuid = uuid
         self.handle = device_of(uuid)
@@ -83,10 +86,11 @@ class Device:
         )
 
     def make_current(self) -> None:
+        """Makes this GPU's context the calling thread's."""
         checked(cu.cuCtxSetCurrent(self.context))
 
     def load(self, source: Source) -> tuple[Compiled, dict[str, Any]]:
-        """The handle of each kernel, and each Variable, by the source's name for it."""
+        """Compiles and loads a source, once. Gives its cubin, and each kernel's handle and each Variable by name."""
         if not (loaded := self._modules.get(source)):
             binary = compiled(source)
             module = checked(cu.cuModuleLoadData(binary.cubin))
@@ -100,7 +104,7 @@ class Device:
         return loaded
 
     def launcher(self, function: Any, call: LaunchConfig, stream: Any = None) -> Launcher:
-        """Packs the launch once, so that repeating it costs one driver call."""
+        """A function that launches a kernel. Its arguments are packed once, so each launch costs one driver call."""
         # The driver copies each argument from its pointer, so none needs to be aligned.
         values = ctypes.create_string_buffer(b"".join(call.arguments))
         starts = accumulate(map(len, call.arguments), initial=ctypes.addressof(values))
@@ -129,6 +133,7 @@ class Device:
         return launch
 
     def lane(self, number: int) -> Lane:
+        """One of this GPU's extra streams, which are made when first asked for."""
         self._lanes += (Lane(self.stream, self._lanes_start) for _ in range(len(self._lanes), number + 1))
         return self._lanes[number]
 
@@ -146,14 +151,16 @@ class Device:
         self._short_spins[-1]()
 
     def forget_priorities(self) -> None:
-        """Lines loaded with evict_last would outlive a flush. GPUs without that policy refuse, harmlessly."""
+        """Resets lines loaded with evict_last, which would outlive a flush. Older GPUs refuse, harmlessly."""
         self.wait()
         cu.cuCtxResetPersistingL2Cache()
 
     def zero(self, address: int, size: int) -> None:
+        """Queues a memset of `size` bytes to 0."""
         checked(cu.cuMemsetD8Async(address, 0, size, self.stream))
 
     def copy(self, target: int, source: int, size: int) -> None:
+        """Queues a memcpy between two addresses in any aperture."""
         checked(cu.cuMemcpyAsync(target, source, size, self.stream))
 
     def copy_of(self, key: str, data: bytes) -> int:
@@ -169,23 +176,26 @@ class Device:
         return self._copies[key][0]
 
     def write(self, address: int, data: bytes) -> None:
-        """In the stream's order. The driver has taken the bytes by the time that it returns."""
+        """Queues a copy of host bytes to `address`. The driver has taken the bytes by the time that it returns."""
         checked(cu.cuMemcpyHtoDAsync(address, data, len(data), self.stream))
 
     def read(self, address: int, layout: str) -> tuple[int, ...]:
+        """Waits for the stream, then reads the values at `address`. `layout` is a format of `struct`."""
         data = bytearray(struct.calcsize(layout))
         self.wait()
         checked(cu.cuMemcpyDtoH(data, address, len(data)))
         return struct.unpack(layout, data)
 
     def wait(self) -> None:
+        """Blocks until the stream is idle."""
         checked(cu.cuStreamSynchronize(self.stream))
 
     def raise_any_fault(self) -> None:
-        """After a kernel fault every call fails until the process ends."""
+        """Waits for every stream of the context, and raises CudaError if a kernel has faulted."""
         checked(cu.cuCtxSynchronize())
 
     def close(self) -> None:
+        """Frees its own memory and releases the context."""
         self._free_scratch()
         self._free_copies()
         checked(cu.cuDevicePrimaryCtxRelease(self.handle))

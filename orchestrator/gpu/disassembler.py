@@ -24,7 +24,7 @@ _CACHE_FORMAT = 1  # Raise it when `memory_instructions` changes.
 
 
 class Disassembler:
-    """It uses no thread, which would hold up the launches that are being timed."""
+    """Finds kernels' memory instructions in child processes. A thread would hold up the launches being timed."""
 
     def __init__(self) -> None:
         self._known: dict[Code, Instructions] = {}
@@ -33,7 +33,7 @@ class Disassembler:
         self._has_hung = False
 
     def start(self, codes: Iterable[Code]) -> None:
-        """Waits for nothing."""
+        """Queues code that is not in the cache for nvdisasm, and returns at once."""
         for code in codes:
             if code not in self._known:
                 kept = _kept(code)
@@ -46,7 +46,7 @@ class Disassembler:
             self._start_waiting()
 
     def finish(self, patience_s: float) -> dict[Code, Instructions]:
-        """Of all code so far. Empty for code that nvdisasm refused, or did not get through in time."""
+        """Waits, and gives the instructions of all code so far. Empty where nvdisasm refused it or was too slow."""
         self._start_waiting()
         deadline = time.monotonic() + patience_s
         while self._runs:

@@ -28,6 +28,7 @@ _PCIE_LANE_GBPS = {1: 0.25, 2: 0.5, 3: 0.985, 4: 1.969, 5: 3.938, 6: 7.877}
 
 
 def discover() -> Node:
+    """Describes this node, and lists broken GPUs as unusable. Raises InputError where no GPU is usable."""
     devices = _cuda_devices()
     gpus, unusable = {}, _lost_gpus(len(devices))
     for device in devices:
@@ -77,7 +78,7 @@ def _no_usable_gpu(cause: str, unusable: dict[str, str]) -> InputError:
 
 
 def _lost_gpus(cuda_count: int) -> dict[str, str]:
-    """Those that only NVML still counts. A lost GPU is not ours if CUDA has as many as we were given."""
+    """Why each GPU that NVML counts and CUDA does not is unusable. Empty if CUDA has as many as we were given."""
     cards, visible = optional(nvml.nvmlDeviceGetCount) or 0, os.environ.get("CUDA_VISIBLE_DEVICES")
     given = cards if visible is None else sum(each.strip() not in ("", "-1") for each in visible.split(","))
     lost = {}
@@ -104,13 +105,13 @@ def _label(device: Any) -> str:
 
 
 def _uuid_of(device: Any) -> str:
-    """CUDA does not say which kind it is. It is a MIG instance's only if NVML has such an instance."""
+    """The UUID with its GPU- or MIG- prefix, which CUDA does not give. It is MIG- only if NVML has that instance."""
     whole, instance = (f"{kind}-{bare_uuid_of(device)}" for kind in ("GPU", "MIG"))
     return next((uuid for uuid in (whole, instance) if optional(handles_of, uuid) is not None), whole)
 
 
 def _free_bytes(handle: Any) -> int | None:
-    """It raises for a broken GPU, whose handle NVML may still give."""
+    """Free memory, or None where NVML does not say. Raises for a broken GPU, whose handle NVML may still give."""
     try:
         return int(nvml.nvmlDeviceGetMemoryInfo(handle).free)
     except nvml.NVMLError as error:

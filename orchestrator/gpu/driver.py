@@ -10,6 +10,8 @@ _SUCCESS = cu.CUresult.CUDA_SUCCESS
 
 
 class CudaError(Exception):
+    """A driver call failed. `status` is its CUresult."""
+
     def __init__(self, status: Any) -> None:
         _, text = cu.cuGetErrorString(status)
         super().__init__(f"{status.name}: {text.decode()}" if text else status.name)
@@ -24,11 +26,12 @@ def checked(returned: tuple[Any, ...]) -> Any:
 
 
 def attribute(device: Any, name: str) -> int:
+    """A device attribute, named without its CU_DEVICE_ATTRIBUTE_ prefix."""
     return int(checked(cu.cuDeviceGetAttribute(getattr(cu.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}"), device)))
 
 
 def newer_attribute(device: Any, name: str) -> int | None:
-    """None where the driver is too old to know it."""
+    """As `attribute`, but None where the driver is too old to know it."""
     try:
         return attribute(device, name)
     except CudaError as error:
@@ -38,18 +41,20 @@ def newer_attribute(device: Any, name: str) -> int | None:
 
 
 def all_devices() -> list[Any]:
+    """Initialises CUDA, and gives the handle of each visible GPU."""
     checked(cu.cuInit(0))
     return [checked(cu.cuDeviceGet(ordinal)) for ordinal in range(checked(cu.cuDeviceGetCount()))]
 
 
 def bare_uuid_of(device: Any) -> str:
+    """A GPU's UUID without the GPU- or MIG- prefix."""
     # In CUDA 12's bindings the plain name is the first version, which gives a MIG instance its card's UUID.
     uuid_of = getattr(cu, "cuDeviceGetUuid_v2", cu.cuDeviceGetUuid)
     return str(uuid.UUID(bytes=bytes(checked(uuid_of(device)).bytes)))
 
 
 def visible_devices() -> dict[str, Any]:
-    """Those that answer, by bare UUID, since CUDA's numbering is neither NVML's nor the same in every process."""
+    """The GPUs that answer, by bare UUID, since CUDA's numbering is neither NVML's nor the same in every process."""
     devices = {}
     for device in all_devices():
         with contextlib.suppress(CudaError):
@@ -58,4 +63,5 @@ def visible_devices() -> dict[str, Any]:
 
 
 def device_of(gpu_uuid: str) -> Any:
+    """CUDA's handle for the GPU with this prefixed UUID."""
     return visible_devices()[gpu_uuid.partition("-")[2]]

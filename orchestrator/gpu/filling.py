@@ -34,12 +34,13 @@ Contents = Repeated | Random
 
 
 def fill_source(compute_capability: int) -> Source:
+    """The kernels that fill memory with a repeated pattern or with random values."""
     kernels = tuple(HARNESS_PREFIX + name for name in _KERNELS)
     return Source("fill.cu", {"fill.cu": own_source("fill.cu")}, kernels, (), compute_capability)
 
 
 def fill(device: Device, address: int, size: int, contents: Contents) -> None:
-    """Queues the work on the device's stream."""
+    """Queues a kernel on the device's stream that writes `contents` to `size` bytes at `address`."""
     values: tuple[float, ...]
     if isinstance(contents, Repeated):
         kernel, values = "tile", (size, device.copy_of(contents.key, contents.data), len(contents.data))

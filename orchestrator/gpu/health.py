@@ -51,21 +51,26 @@ def _all_handles() -> Iterator[Any]:
 
 
 class Health:
+    """NVML's view of one GPU: its SM clock, what throttles it, and the processes on it."""
+
     def __init__(self, uuid: str) -> None:
         self._uuid = uuid
         self._handle, self._card = handles_of(uuid)
 
     def throttles(self) -> list[str]:
+        """What is holding the clocks down right now, such as `power cap` or `temperature`."""
         active = optional(nvml.nvmlDeviceGetCurrentClocksEventReasons, self._card)
         if active is None:  # Driver 525 has it only under its older name.
             active = optional(nvml.nvmlDeviceGetCurrentClocksThrottleReasons, self._card) or 0
         return list(dict.fromkeys(name for bit, name in _THROTTLES.items() if active & bit))
 
     def sm_clock_mhz(self) -> int | None:
+        """The SM clock right now, or None where NVML does not give it."""
         return optional(nvml.nvmlDeviceGetClockInfo, self._card, nvml.NVML_CLOCK_SM)
 
     @cached_property
     def is_under_mps(self) -> bool:
+        """Whether this GPU's contexts go through the Multi-Process Service."""
         if (is_enabled := newer_attribute(device_of(self._uuid), "MPS_ENABLED")) is not None:
             return bool(is_enabled)
         # Before driver 545, only its server and its clients show it.
@@ -73,9 +78,9 @@ class Health:
         return bool(self._mps_client_pids()) or any(name.endswith(_MPS_SERVER) for name in names)
 
     def processes(self) -> int:
-        """Without MPS's server, which does no work of its own.
+        """How many compute processes are on the GPU, ours included. MPS's server does no work, and is left out.
 
-        Counted, not named: inside a container NVML's process ids are the host's.
+        They are counted, not named: inside a container NVML's process ids are the host's.
         """
         clients = self._mps_client_pids()
         others = sum(pid not in clients for pid in self._compute_pids())

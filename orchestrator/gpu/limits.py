@@ -40,7 +40,10 @@ _MOST_SO_FAR = SmLimits(2048, 32, 256)  # So that an unknown GPU is refused noth
 
 
 class GpuLimits:
-    """`shared_bytes_per_sm` may be an upper bound, as it is for a declared GPU."""
+    """The threads, registers and shared memory that a GPU has for a launch.
+
+    `shared_bytes_per_sm` may be an upper bound, as it is for a declared GPU.
+    """
 
     def __init__(self, compute_capability: int, sms: int, shared_bytes_per_sm: int) -> None:
         self._sms, self._sm = sms, _BY_COMPUTE_CAPABILITY.get(compute_capability, _MOST_SO_FAR)
@@ -48,6 +51,7 @@ class GpuLimits:
         self._reserved_bytes, self._shared_grain = (1024, 128) if compute_capability >= 80 else (0, 256)
 
     def why_not_shared(self, dynamic_bytes: int, static_bytes: int = 0) -> str | None:
+        """Why a block cannot have this much shared memory, or None if it can."""
         most = self._shared_bytes - self._reserved_bytes
         if dynamic_bytes + static_bytes <= most:
             return None
@@ -55,6 +59,7 @@ class GpuLimits:
         return f"shared_bytes is {dynamic_bytes:,}{own}, but a block can have {most:,} ({most // 1024} KiB) on this GPU"
 
     def why_not(self, launch: LaunchConfig, image: KernelImage, traits: KernelTraits) -> str | None:
+        """Why the driver would refuse this launch of a kernel, or None if it fits."""
         threads = prod(launch.threads)
         if traits.most_threads and threads > prod(traits.most_threads):
             return f"threads is {threads}, but its __launch_bounds__ allow {prod(traits.most_threads)}"
@@ -71,6 +76,7 @@ class GpuLimits:
         return None
 
     def blocks_per_sm(self, launch: LaunchConfig, image: KernelImage) -> int:
+        """The occupancy: how many of the launch's blocks are resident on one SM at once."""
         warps = round_up(prod(launch.threads), _WARP) // _WARP
         shared = round_up(launch.shared_bytes + image.static_shared_bytes + self._reserved_bytes, self._shared_grain)
         most_warps = min(self._sm.threads // _WARP, _warps_by_registers(image))

@@ -23,6 +23,7 @@ _NATIVE_ATOMICS = cu.CUdevice_P2PAttribute.CU_DEVICE_P2P_ATTRIBUTE_NATIVE_ATOMIC
 
 
 def links_between(devices: dict[Gpu, Any]) -> tuple[Link, ...]:
+    """A link for each ordered pair of these GPUs, of the kind that `nvidia-smi topo -m` would show."""
     if len(devices) < 2:
         return ()
     cards = {gpu: handles_of(gpu.uuid)[1] for gpu in devices}
@@ -53,7 +54,7 @@ def links_between(devices: dict[Gpu, Any]) -> tuple[Link, ...]:
 
 
 def _answer(returned: tuple[Any, ...]) -> bool | None:
-    """None for an error, which must not cost the node its other pairs."""
+    """A driver call's yes or no. None for an error, which must not cost the node its other pairs."""
     try:
         return bool(checked(returned))
     except CudaError:

@@ -17,14 +17,14 @@ _CODE_SECTION = re.compile(rb"(?<=\0)\.text\.([^\0]+)")
 
 
 class Code(NamedTuple):
-    """One kernel, with the functions that the compiler placed inside it."""
+    """The machine code of one kernel, with the functions that the compiler placed inside it."""
 
     compute_capability: int
     text: bytes
 
 
 class Cubin:
-    """It copies what it needs, so `image` may go. Raises ValueError for anything but a cubin."""
+    """An index of the kernels in a cubin. It keeps no reference to `image`. Raises ValueError for other data."""
 
     def __init__(self, image: memoryview, keeps_code: bool = True) -> None:
         if image[: len(_ELF64)] != _ELF64:
@@ -47,7 +47,7 @@ class Cubin:
         return {each[1].decode(errors="replace"): each.start() for each in _CODE_SECTION.finditer(self._names)}
 
     def code_of(self, symbol: str) -> Code | None:
-        """None where it has no such kernel, or did not keep the code."""
+        """A kernel's machine code. None where the cubin has no such kernel, or its code was not kept."""
         start, size = self._places.get(self.symbols.get(symbol, -1), (0, 0))
         text = self._image[start : start + size]
         return Code(self._compute_capability, text) if 0 < len(text) == size else None

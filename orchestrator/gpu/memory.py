@@ -17,7 +17,7 @@ _PAGE_BYTES = 2**21
 
 
 def allocate_on_gpu(size: int, owner: Any, accessor: Any) -> Allocation:
-    """Device and peer memory alike. The kernels and copy engines of both GPUs can reach it."""
+    """Allocates on the `owner` GPU, for the kernels and copy engines of both it and `accessor` to reach."""
     # Some virtual GPUs lack the virtual memory API.
     can_map = all(attribute(each, "VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED") for each in (owner, accessor))
     with contextlib.ExitStack() as undo:
@@ -47,7 +47,7 @@ def _mapped(size: int, owner: Any, accessor: Any, undo: contextlib.ExitStack) ->
 
 
 def _plain(size: int, owner: Any, accessor: Any, undo: contextlib.ExitStack) -> Any:
-    """Such memory and the access to it end with their contexts, so it keeps those alive."""
+    """Allocates with cuMemAlloc. Such memory and peer access to it end with their contexts, so those are retained."""
 
     def retained(device: Any) -> Any:
         context = checked(cu.cuDevicePrimaryCtxRetain(device))
@@ -81,7 +81,7 @@ def _current(context: Any) -> Iterator[None]:
 
 
 def allocate_on_host(size: int, numa_node: int | None) -> Allocation:
-    """Pinned for every context of the process, for as long as the current one lives."""
+    """Allocates pinned memory on a NUMA node. Every context can use it, for as long as the current one lives."""
     with _running_on(numa_node):
         host = checked(cu.cuMemHostAlloc(size, cu.CU_MEMHOSTALLOC_DEVICEMAP | cu.CU_MEMHOSTALLOC_PORTABLE))
     return int(checked(cu.cuMemHostGetDevicePointer(host, 0))), lambda: cu.cuMemFreeHost(host)
@@ -109,11 +109,12 @@ def _running_on(numa_node: int | None) -> Iterator[None]:
 
 
 def round_up(size: int, grain: int) -> int:
+    """The first multiple of `grain` from `size` up."""
     return -(-size // grain) * grain
 
 
 class Arena:
-    """One allocation that only grows. Growing moves it."""
+    """One allocation that points share, and that only grows. Growing moves it, and loses its contents."""
 
     def __init__(self, allocate: Callable[[int], Allocation]) -> None:
         self.allocate = allocate  # For memory of the same aperture that is not shared.
@@ -121,6 +122,7 @@ class Arena:
         self.address = self.size = 0
 
     def reserve(self, size: int) -> None:
+        """Grows it to at least `size`. Where that fails, it gets its old size back and CudaError is raised."""
         if size <= self.size:
             return
         before = self.size
@@ -133,6 +135,7 @@ class Arena:
             raise
 
     def release(self) -> None:
+        """Frees the memory. A later `reserve` allocates anew."""
         if self._free:
             self._free()
         self._free, self.address, self.size = None, 0, 0

@@ -18,7 +18,7 @@ _NO_HOST_COMPILER = (
 
 
 def nvcc_stamp(source: Source) -> str:
-    """Changes when nvcc does."""
+    """nvcc's path and modification time, so that cached cubins are rebuilt when it changes."""
     path = program("nvcc", source.compute_capability)
     return f"{path} {Path(path).stat().st_mtime_ns}" if path else ""
 
@@ -32,7 +32,10 @@ def why_no_nvcc(source: Source) -> str | None:
 
 
 def build_with_nvcc(source: Source, staged: Staged, addresses: Sequence[str]) -> Build:
-    """Only the device code is built. nvcc has no call for a symbol, so each is read from a pointer to it in the PTX."""
+    """Compiles a staged source's device code, or raises BuildError.
+
+    nvcc has no call that gives a mangled name, so each is read from a pointer to it in the PTX.
+    """
     # nvcc hands its options to a shell and splits them at commas, so the user's macros and paths stay out of them.
     folder = staged.scratch
     lines = [f"#define {define.replace('=', ' ', 1)}" for define in source.defines]

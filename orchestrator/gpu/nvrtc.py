@@ -13,11 +13,13 @@ _INCLUDED_NAME = re.compile(r'#\s*include\s*[<"](?:[^>"\n]*/)?([^>"\n]+)')
 
 
 def nvrtc_version() -> str:
+    """The release of the loaded NVRTC, such as `13.0`."""
     _, major, minor = nvrtc.nvrtcVersion()
     return f"{major}.{minor}"
 
 
 def build_with_nvrtc(source: Source, staged: Staged, addresses: Sequence[str]) -> Build:
+    """Compiles a staged source, or raises BuildError. `addresses` are the expressions whose symbols are wanted."""
     handle = _checked(nvrtc.nvrtcCreateProgram(staged.main.read_bytes(), bytes(staged.main), 0, [], []))
     try:
         for address in addresses:

@@ -36,6 +36,7 @@ class Access(Enum):
     MERGING_VOTE = "vote that merges a warp's atomics|votes that merge a warp's atomics"
 
     def counted(self, count: int) -> str:
+        """A count with this access's name, such as `2 global loads`."""
         return counted(count, *self.value.split("|"))
 
 
@@ -72,11 +73,11 @@ _BITS = {"U8": 8, "S8": 8, "U16": 16, "S16": 16, "64": 64, "128": 128, "256": 25
 
 
 def access_of(opcode: str) -> Access | None:
-    """By the start of an opcode with its modifiers, such as LDG.E.128.CONSTANT."""
+    """What an opcode with its modifiers, such as LDG.E.128.CONSTANT, does to memory. None if nothing."""
     parts = opcode.split(".")
     return ACCESSES.get(parts[0]) or ACCESSES.get(".".join(parts[:3]))
 
 
 def bits_of(opcode: str) -> int:
-    """How much one thread moves with a plain load or store."""
+    """How many bits one thread moves with a plain load or store."""
     return next((_BITS[part] for part in opcode.split(".") if part in _BITS), 32)

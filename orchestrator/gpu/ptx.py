@@ -15,7 +15,7 @@ _ATOMIC_BEYOND_SHARED = re.compile(r"(?<![\w$.])(?:atom|red)\.(?![\w.:]*shared)"
 
 
 class KernelTraits(NamedTuple):
-    """An empty list is a bound that the kernel does not have."""
+    """What a kernel's PTX demands of its launch, and what it uses. A bound that it does not have is empty."""
 
     syncs_grid: bool
     uses_warpgroups: bool
@@ -26,7 +26,7 @@ class KernelTraits(NamedTuple):
 
 
 def traits_of(ptx: str, symbols: list[str]) -> list[KernelTraits | None]:
-    """None for a symbol that is not a kernel's."""
+    """The traits of each symbol, with those of the functions that it calls. None for one that is no kernel."""
     functions = {name: (kind, head, body) for kind, name, head, body in _FUNCTION.findall(ptx)}
     constants = _ZERO_CONSTANT.findall(ptx)
 

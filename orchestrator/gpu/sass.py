@@ -19,12 +19,12 @@ _ELECTION = (("FLO", "UFLO"), ("ISETP.EQ",))
 
 
 def lines_in(listing: str) -> list[Line]:
-    """One for each instruction."""
+    """The predicate, opcode and operands of each instruction in a listing."""
     return _LINE.findall(listing)
 
 
 def memory_instructions(lines: Sequence[Line]) -> Instructions:
-    """A vote is among them only where it picks the one lane that runs a warp's atomic."""
+    """Counts the opcodes that reach memory, and the votes that pick one lane to run a warp's atomic."""
     accesses = {opcode: access_of(opcode) for opcode in {opcode for _, opcode, _ in lines}}
     found = Counter(
         opcode
@@ -40,7 +40,7 @@ def memory_instructions(lines: Sequence[Line]) -> Instructions:
 
 
 def _merging_votes(lines: Sequence[Line], accesses: dict[str, Access | None]) -> Iterator[int]:
-    """The vote's place, for each atomic that only the elected lane runs."""
+    """For each atomic that only an elected lane runs, the index in `lines` of the vote behind it."""
     elections: dict[str, tuple[int, int]] = {}  # By register: the vote that it comes from, and the steps since.
     for place, (predicate, opcode, operands) in enumerate(lines):
         vote, steps = elections.get(predicate, (0, 0))

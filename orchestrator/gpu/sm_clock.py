@@ -10,6 +10,8 @@ _FILE, _KERNEL, _RESULT = "sm_clock.cu", f"{HARNESS_PREFIX}sm_clock", f"{HARNESS
 
 
 class SmClock:
+    """Measures the length of an SM cycle, with a kernel that reads both clocks over a long stretch."""
+
     def __init__(self, device: Device) -> None:
         source = Source(
             _FILE, {_FILE: own_source(_FILE)}, (_KERNEL,), (), device.compute_capability, variables=(_RESULT,)
@@ -19,7 +21,7 @@ class SmClock:
         self._launch = device.launcher(symbols[_KERNEL], LaunchConfig())
 
     def cycle_ns(self) -> float:
-        """Measured at each call, over 0.1 ms, since the clock follows load and temperature."""
+        """One cycle's length. It is measured at each call, over 0.1 ms, as it follows load and temperature."""
         self._launch()
         cycles, ns = self._device.read(self._result, "QQ")
         return ns / cycles

@@ -17,7 +17,10 @@ _FIRST_SPECIFIC_ARCHITECTURE = 90
 
 @dataclass(frozen=True)
 class Source:
-    """Paths are relative to the folder of the file `name`, or absolute. Only `files` is read, never the disk."""
+    """Everything that decides a cubin: the files' text, the kernels wanted, the macros, options and target.
+
+    Paths are relative to the folder of the file `name`, or absolute. Only `files` is read, never the disk.
+    """
 
     name: str
     files: dict[str, str]
@@ -36,10 +39,12 @@ class Source:
 
     @property
     def architecture(self) -> str:
+        """The compiler's target, such as `sm_80` or `sm_90a`."""
         return f"sm_{self.compute_capability}" + "a" * (self.compute_capability >= _FIRST_SPECIFIC_ARCHITECTURE)
 
     @property
     def names(self) -> tuple[str, ...]:
+        """The kernels and then the variables whose symbols are wanted."""
         return (*self.kernels, *self.variables)
 
 
@@ -70,18 +75,22 @@ class BuildError(Exception):
 
 @cache
 def own_source(name: str) -> str:
+    """The text of one of the CUDA files in this package."""
     return Path(__file__).with_name(name).read_text(encoding="utf-8")
 
 
 def address_of(name: str) -> str:
-    """As C++. `scale(float*, int)` picks one of several overloads."""
+    """The C++ expression for a kernel's or variable's address. `scale(float*, int)` picks one of several overloads."""
     if overload := re.fullmatch(r"(.*[\w>])\s*(\([^()]*\))", name, re.DOTALL):
         return f"static_cast<void (*){overload[2]}>(&{overload[1]})"
     return f"&{name}"
 
 
 def staged(source: Source, folder: Path) -> Staged:
-    """Each name gets a variable of its pointer type, so that a wrong one is an error on a line of its own."""
+    """Writes a source's files into `folder` for a compiler.
+
+    Each name gets a variable of its pointer type, so that a wrong one is an error on a line of its own.
+    """
 
     def place(path: str) -> Path:
         return folder / "files" / posixpath.normpath(posixpath.join("/", source.folder, path)).lstrip("/")

@@ -9,7 +9,7 @@ _NOISE = re.compile(r"^void |\(anonymous namespace\)::|\b(?:at|native|c10|std|de
 
 @cache
 def kernel_name(symbol: str) -> str:
-    """Demangled, without its parameters and the namespaces of common libraries."""
+    """A symbol demangled, without its parameters and the namespaces of common libraries."""
     if not symbol.startswith("_Z"):
         return symbol
     demangle = ctypes.CDLL("libstdc++.so.6").__cxa_demangle

@@ -27,7 +27,7 @@ class TiledMap(NamedTuple):
     fills_with_nan: bool
 
     def mistake(self, buffer_bytes: int) -> str | None:
-        """Says more than the driver would, and needs no GPU."""
+        """Why the driver would refuse this map, or None. It says more than the driver does, and needs no GPU."""
         rank = len(self.shape)
         if not len(self.box) == len(self.element_strides) == len(self.strides) + 1 == rank:
             return f"shape has {rank} dimensions, so box and element_strides need {rank} and strides {rank - 1}"
@@ -48,6 +48,7 @@ class TiledMap(NamedTuple):
         return f"it spans {reach:,} bytes, but its buffer has {buffer_bytes:,}" if reach > buffer_bytes else None
 
     def encoded(self, address: int) -> bytes:
+        """The bytes of the CUtensorMap over the buffer at `address`."""
         name = _MOVED_AS.get(self.element.name, self.element.name).upper()
         swizzle = f"{self.swizzle}B" if self.swizzle else "NONE"
         promotion = f"L2_{self.l2_promotion}B" if self.l2_promotion else "NONE"

@@ -9,11 +9,14 @@ from orchestrator.gpu.driver import checked
 
 
 class LinearTexture(NamedTuple):
+    """The element type and extent of a texture over the start of a buffer."""
+
     dtype: str
     channels: int
     size: int  # In bytes.
 
     def mistake(self, buffer_bytes: int) -> str | None:
+        """Why this texture cannot be made over a buffer of this size, or None."""
         if self.channels not in (1, 2, 4):
             return f"channels is {self.channels}, but must be 1, 2 or 4"
         return (
@@ -21,7 +24,7 @@ class LinearTexture(NamedTuple):
         )
 
     def created(self, address: int) -> int:
-        """Its handle, for `destroy_texture`."""
+        """Makes the texture object over `address`, and gives its handle. `destroy_texture` frees it."""
         resource, sampling = cu.CUDA_RESOURCE_DESC(), cu.CUDA_TEXTURE_DESC()
         resource.resType = cu.CUresourcetype.CU_RESOURCE_TYPE_LINEAR
         linear = resource.res.linear
@@ -32,4 +35,5 @@ class LinearTexture(NamedTuple):
 
 
 def destroy_texture(handle: int) -> None:
+    """Frees a texture object. No queued kernel may still use it."""
     checked(cu.cuTexObjectDestroy(handle))

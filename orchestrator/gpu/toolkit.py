@@ -75,7 +75,7 @@ def program(name: str, compute_capability: int | None = None) -> str | None:
 
 
 def how_to_install(name: str) -> str:
-    """The way out, where `program` finds none."""
+    """Tells the user how to get nvcc or nvdisasm, where `program` finds none."""
     if cuda_major() == 13:
         return f"Install it with pip install nvidia-cuda-{name}."
     return (
@@ -135,7 +135,7 @@ def _installed(file: str) -> Path | None:
 
 
 def _pytorch_major() -> int | None:
-    """Read from its files, since importing it takes seconds."""
+    """The CUDA that PyTorch was built for. It is read from a file, since importing PyTorch takes seconds."""
     file = _installed("torch/version.py")
     cuda = runpy.run_path(str(file)).get("cuda") if file else None
     return int(cuda.partition(".")[0]) if cuda else None
@@ -146,13 +146,13 @@ def _cupy_major() -> int | None:
 
 
 def _cupti_13_needs_a_driver() -> bool:
-    """From 13.2, any call overflows the stack or fails without one."""
+    """Whether CUPTI is 13.2 or later, where any call overflows the stack or fails without a driver."""
     wheel = next(iter(distributions(name="nvidia-cuda-cupti")), None)
     return wheel is not None and int(wheel.version.split(".")[1]) >= 2
 
 
 def _driver_major() -> int | None:
-    """Asks the library that CUPTI would load. cuda.bindings would first look up its hundreds of functions."""
+    """The newest CUDA that the driver runs, or None without one. cuda.bindings would take longer to say."""
     version = ctypes.c_int()
     with contextlib.suppress(OSError, AttributeError):
         ctypes.CDLL("libcuda.so.1").cuDriverGetVersion(ctypes.byref(version))
@@ -169,7 +169,7 @@ def _on_the_machine(name: str) -> Iterator[str]:
 
 @cache
 def _release_of(path: str) -> str:
-    """Such as 12.9, or empty where the program does not say."""
+    """A CUDA program's release, such as 12.9, or empty where it does not say."""
     try:
         done = subprocess.run([path, "--version"], capture_output=True, timeout=_VERSION_TIMEOUT_S)
     except (OSError, subprocess.TimeoutExpired):

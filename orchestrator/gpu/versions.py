@@ -4,5 +4,5 @@ import pynvml as nvml
 
 
 def driver_version() -> str:
-    """NVML must have been started."""
+    """The NVIDIA driver's version, as nvidia-smi gives it. NVML must have been started."""
     return str(nvml.nvmlSystemGetDriverVersion())

@@ -11,7 +11,10 @@ _POWER_CAP = "power cap"
 
 
 def read_vitals(uuid: str, uses_host_link: bool, earlier_throttles: Iterable[str] = ()) -> Vitals:
-    """Call it while the GPU works: an idle PCIe link drops to a lower generation, so that is read first."""
+    """Reads a GPU's ECC counts, link states and throttling.
+
+    Call it while the GPU works: an idle PCIe link drops to a lower generation, so that is read first.
+    """
     _, card = handles_of(uuid)
     generation, width = (
         optional(query, card) if uses_host_link else None

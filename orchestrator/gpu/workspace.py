@@ -19,7 +19,7 @@ Arenas = dict[str, Arena]  # By aperture.
 
 
 class Workspace:
-    """It lives from job to job, since a context and its memory cost more than hundreds of points."""
+    """A worker's GPU and its arenas. It lives from job to job, as making them costs more than hundreds of points."""
 
     def __init__(self, uuid: str) -> None:
         self.device = Device(uuid)
@@ -37,6 +37,7 @@ class Workspace:
         return None if not self._route or self._route.owner is None else self._others.get(self._route.owner)
 
     def move_to(self, site: Site) -> None:
+        """Gets ready for a job at `site`: opens a context on its other GPUs, and takes its NUMA node for sysmem."""
         self.has_pinned_lines, self._route = True, site.route
         if site.host_numa_node not in (None, self._numa_node):
             self.arenas["sysmem"].release()
@@ -48,9 +49,11 @@ class Workspace:
             self.device.make_current()
 
     def device_of(self, route: Route) -> Device:
+        """The GPU that launches on one of the site's routes."""
         return self._device_at(route.accessor)
 
     def arenas_of(self, route: Route) -> Arenas:
+        """The memory of each aperture for one of the site's routes."""
         if route == self._route:
             return self.arenas
         if route not in self._other_arenas:
@@ -61,6 +64,7 @@ class Workspace:
 
     @contextlib.contextmanager
     def working_on(self, device: Device) -> Iterator[None]:
+        """Makes another GPU's context current, and the workspace's own again afterwards."""
         if device is self.device:
             yield
             return
@@ -72,7 +76,7 @@ class Workspace:
 
     @contextlib.contextmanager
     def with_own_memory(self) -> Iterator[Self]:
-        """For work beside a job, whose arenas stay where they are, and as large."""
+        """A copy with empty arenas, freed afterwards, for side work that must not move or grow a job's."""
         own = copy.copy(self)
         own.arenas = {aperture: Arena(arena.allocate) for aperture, arena in self.arenas.items()}
         try:
@@ -107,6 +111,7 @@ class Workspace:
         self.is_closed = True
 
     def flush(self) -> None:
+        """Evicts everything from L2, and from the peer's L2 too where the site has one."""
         if self.has_pinned_lines:
             self.device.forget_priorities()
             self.has_pinned_lines = False
@@ -138,7 +143,7 @@ class Workspace:
 
 
 def _once_free(gpu: Gpu) -> Device:
-    """In exclusive mode its own worker has been told to end, and may still be at it."""
+    """Opens a context on a GPU. In exclusive mode it retries, while that GPU's own worker is still exiting."""
     for seconds in _EXIT_WAITS_S if gpu.exclusive else ():
         with contextlib.suppress(CudaError):
             return Device(gpu.uuid)

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 class GpuBackend:
-    """Imports inside methods: the watchdog forks first, and must not inherit CUDA."""
+    """The Backend for real GPUs. It imports inside methods: the watchdog forks first, and must not inherit CUDA."""
 
     def __init__(self) -> None:
         self._measurers: dict[str, Measurer] = {}
@@ -92,7 +92,7 @@ class GpuBackend:
 
 
 def _import_all(libraries: Sequence[str]) -> None:
-    """PyTorch takes seconds, in which CUDA and CUPTI can start."""
+    """Imports a function's libraries ahead of it. PyTorch takes seconds, in which CUDA and CUPTI can start."""
     for name in libraries:
         with contextlib.suppress(Exception):  # The user's own import says why.
             import_module(name)

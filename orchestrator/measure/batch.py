@@ -42,7 +42,7 @@ _BY_EVENTS_IN_PYTHON = "Events also time the host's part of the call."
 
 
 class Measurer:
-    """Everything that one GPU's worker keeps from job to job."""
+    """Measures one GPU's jobs, and keeps its memory, clock and profiler from one job to the next."""
 
     def __init__(self, uuid: str) -> None:
         self._instructions = InstructionReader()  # Before any kernel is loaded.
@@ -69,7 +69,10 @@ class Measurer:
             self.counting.warm_up(job.counters, len(job.points))
 
     def run(self, job: Job, heartbeat: Heartbeat, counting_factors: dict[str, float]) -> BatchResult:
-        """`counting_factors` is how much longer than guessed each profiler took, which this updates."""
+        """Gives an outcome to as many of the job's points as it has time for. Raises PoisonedError on a GPU fault.
+
+        `counting_factors` is how much longer than guessed each profiler took, which this updates.
+        """
         result = BatchResult()
         shared, self._throttles = self._is_shared(job), set()
         try:
@@ -196,7 +199,11 @@ class Measurer:
                 operation.release()
 
     def _start_point(self, job: Job, heartbeat: Heartbeat, point: str) -> None:
-        """A point that passed its check seldom faults later, so by default the GPU is kept busy instead."""
+        """Tells the supervisor which point to blame for a fault from here on.
+
+        Naming one means waiting for the GPU. A point that passed its check seldom faults later, so by default none is
+        named and the GPU is kept busy.
+        """
         if self.workspace.is_closed:  # It is ncu's program that runs, and that waits.
             heartbeat(point)
         elif job.waits_for_each_point or job.runs_python:
@@ -208,7 +215,7 @@ class Measurer:
     def _checked_group(
         self, waiting: deque[Operation], point_s: float, heartbeat: Heartbeat, result: BatchResult
     ) -> list[Operation]:
-        """Takes as many as can be timed together, and keeps those whose output is right."""
+        """Takes as many waiting operations as can be timed together, and keeps those whose output is right."""
         group, expected_s = [], 0.0
         while waiting and expected_s < _GROUP_S and not (expected_s and waiting[0].runs_python):
             operation, began = waiting.popleft(), time.monotonic()
@@ -224,7 +231,7 @@ class Measurer:
     def _time_sound(
         self, group: Sequence[Operation], job: Job, heartbeat: Heartbeat, result: BatchResult
     ) -> list[tuple[Timed, Outcome]]:
-        """Where a group cannot be timed, each is tried alone, so that only those at fault fail."""
+        """Times a group. Where that fails, each operation is timed alone, so that only those at fault fail."""
         if len(group) > 1:
             with self._failing_alone(group[0].point, BatchResult()):
                 return self._time(group, job, heartbeat)

@@ -16,10 +16,11 @@ class CacheState:
 
     @property
     def is_cold(self) -> bool:
+        """Whether L2 is flushed before every run, which is `cache_control=all`."""
         return self.operation.point.curve.cache_control == "all"
 
     def establish(self) -> None:
-        """Gives the same state whatever ran before."""
+        """Resets the buffers and flushes L2, then for a warm state primes it. What ran before has no effect."""
         self.operation.reset()
         self._flush()
         self.operation.lead_in()
@@ -31,13 +32,14 @@ class CacheState:
                 self.restore()
 
     def restore(self) -> None:
-        """After a run. A warm state is the one that a run leaves."""
+        """Gets ready for the next run of a series. A cold state is flushed again; a warm one is as a run left it."""
         self.operation.rewind()
         if self.is_cold:
             self._flush()
         self.operation.lead_in()
 
     def relocated(self, offset: int) -> "CacheState | None":
+        """The same state with the buffers `offset` bytes further up, or None where they cannot move."""
         moved = self.operation.relocated(offset)
         return replace(self, operation=moved) if moved else None
 

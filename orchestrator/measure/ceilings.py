@@ -44,7 +44,7 @@ _known: dict[Path, _Measurement] = {}
 
 
 def ceilings_for(job: Job, workspace: Workspace, clock: Clock) -> dict[str, float]:
-    """Those that the job's points can be held against. Whatever goes wrong here costs only ceilings."""
+    """The peak rates that a job's points are compared with, measured now unless cached. Failures are left out."""
     ceilings: dict[str, float] = {}
     parts = _parts_needed(job)
     sm_clock_mhz = parts and _health(job.site.gpu.uuid).sm_clock_mhz()
@@ -83,7 +83,7 @@ def _health(uuid: str) -> Health:
 
 @cache
 def _method() -> str:
-    """Changes with the driver, and with the code that measures."""
+    """A digest of the driver's version and the measuring code, so that a change in either empties the cache."""
     return digest(driver_version(), [path.read_text("utf-8") for path in sorted(Path(__file__).parent.glob("ceil*.*"))])
 
 
@@ -102,7 +102,7 @@ def _read(path: Path) -> _Measurement | None:
 
 
 def _measure_and_keep(part: str, path: Path, job: Job, workspace: Workspace, clock: Clock) -> _Measurement:
-    """What a shared or throttled GPU gives holds for now, and is not written down."""
+    """Measures one part's ceilings. They are cached on disk unless the GPU was shared or throttled."""
     health, retry_at = _health(job.site.gpu.uuid), time.time() + _RETRY_S
     was_disturbed = _is_disturbed(job)
     try:
@@ -133,7 +133,7 @@ def _is_disturbed(job: Job) -> bool:
 
 
 def _measure(part: str, job: Job, workspace: Workspace, clock: Clock) -> dict[str, float] | None:
-    """None where a kernel's output was wrong, a launch has no time, or a rate is beyond its bus."""
+    """One part's rates. None where a kernel's output was wrong, a launch has no time, or a rate is beyond its bus."""
     point = Point(job.points[0].curve.model_copy(update={"params": {}}), None)
     with workspace.with_own_memory() as own:
         prepared = [(name, each.prepare(point, job, own)) for name, each in kernels_for(part, job.site.gpu)]
@@ -146,7 +146,7 @@ def _measure(part: str, job: Job, workspace: Workspace, clock: Clock) -> dict[st
 
 
 def _best_rate(operation: Operation, clock: Clock) -> float:
-    """0 where it has none."""
+    """The best GB/s or GFLOP/s of a few runs, or 0 where the output is wrong or no run has a time."""
     if not operation.verify():
         return 0
     with clock.recording() as runs:

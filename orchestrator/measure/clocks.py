@@ -14,17 +14,22 @@ Runs = list[list[TracedKernel]]
 
 
 class Clock(Protocol):
+    """Collects the GPU's start and end times of runs: by CUPTI's timestamps, or by CUDA events."""
+
     method: Literal["timestamps", "events"]
 
     def recording(self, with_transfers: bool = False) -> contextlib.AbstractContextManager[Runs]:
-        """The list is filled at the end, with the kernels of each timed run."""
+        """Records the runs that `time` launches inside it. The list gets each run's kernels on leaving."""
 
-    def time(self, operation: Operation) -> None: ...
+    def time(self, operation: Operation) -> None:
+        """Runs the operation once, as a timed run."""
 
-    def end_series(self) -> None: ...
+    def end_series(self) -> None:
+        """Marks the end of runs in a row, so that what is launched next is not taken for part of the last."""
 
 
 def best_clock(device: Device) -> Clock:
+    """A clock by CUPTI's timestamps, or by CUDA events where the GPU refuses CUPTI."""
     try:
         with kernel_trace().recording():
             return _Timestamps(device)
@@ -33,7 +38,7 @@ def best_clock(device: Device) -> Clock:
 
 
 class OwnEvents:
-    """For an operation that times itself, with events in the streams of all its GPUs."""
+    """The Clock for an operation that times itself, with events in the streams of all its GPUs."""
 
     method: Literal["timestamps", "events"] = "events"
 
@@ -48,7 +53,7 @@ class OwnEvents:
         self._runs.append([TracedKernel("", start, start + round(operation.read_time_ns()), 0)])
 
     def end_series(self) -> None:
-        """Each run has been waited for."""
+        """Nothing to mark, since each run has been waited for."""
 
 
 class _Timestamps:
@@ -98,4 +103,4 @@ class _Events:
         self._log.record()
 
     def end_series(self) -> None:
-        """Each run has an event at its end."""
+        """Nothing to mark, since each run has an event at its end."""

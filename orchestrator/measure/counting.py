@@ -33,14 +33,18 @@ class PointCounts:
     report: bytes | None = None
 
     def collections(self) -> list[Counters]:
+        """The whole run's counters, for each time that the point was counted."""
         return [over_kernels(kernels) for kernels in self.by_kernel]
 
     def kernels(self) -> list[Counters]:
+        """Each kernel's counters, as medians over the collections."""
         return [medians(of_kernel) for of_kernel in zip(*self.by_kernel, strict=False)]
 
 
 @dataclass
 class JobCounts:
+    """The counters of a job's points, with the profiler that ran and how many passes it took."""
+
     profiler: ProfilerName
     points: dict[str, PointCounts] = field(default_factory=dict)  # By point id.
     passes: int | None = None
@@ -48,6 +52,7 @@ class JobCounts:
 
 
 def profiler_for(job: Job) -> ProfilerName:
+    """The profiler that a job gets. `auto` is CUPTI, unless a counter needs ncu and ncu is installed."""
     asked = job.points[0].curve.profiler
     if not job.counters:
         return "none"
@@ -66,6 +71,8 @@ def _all_of(resolved: Mapping[str, Sequence[str]]) -> list[str]:
 
 
 class Counting:
+    """Collects counters on one GPU through CUPTI or ncu, and remembers when the driver has denied them."""
+
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self.under_mps = ProfilerError(problem_of("mps", "")) if Health(workspace.device.uuid).is_under_mps else None
@@ -98,7 +105,7 @@ class Counting:
         return metrics, tuple(warnings)
 
     def make_way_for_ncu(self) -> None:
-        """Its program needs the counters and the memory, and in exclusive mode the only context."""
+        """Closes CUPTI and our context: ncu needs the counters, the memory, and in exclusive mode the GPU."""
         if self._profiler:
             self._profiler.close()
         self._workspace.close()
@@ -106,7 +113,7 @@ class Counting:
     def count(
         self, job: Job, states: Sequence[CacheState], started: Heartbeat, is_in_doubt: Callable[[str, Counters], bool]
     ) -> JobCounts:
-        """Raises ProfilerError where the counters cannot be had."""
+        """Counts each state's run, and again for points that are `is_in_doubt`. Raises ProfilerError if it cannot."""
         profiler = profiler_for(job)
         if profiler == "none":
             return JobCounts("none")

@@ -28,18 +28,23 @@ _ADVICE = "Try profiler=ncu, and run `cachesweep doctor`."
 
 
 def problem_in(error: CuptiError) -> Problem:
+    """The cause and fix of a CUPTI error."""
     if error.name in _PROBLEM_KINDS:
         return problem_of(_PROBLEM_KINDS[error.name], str(error))
     return Problem("other", str(error), f"{error}.", _ADVICE)
 
 
 def chip_name(device: int) -> str:
+    """CUPTI's name for a GPU's chip, such as GH100. It needs no permission."""
     call("ProfilerInitialize")
     return str(call("DeviceGetChipName", device=device).chip.decode())
 
 
 class RangeProfiler:
-    """It keeps its last session open, since opening one takes half a second. Between passes it changes no time."""
+    """Counts ranges of launches in this process, running them again for each pass.
+
+    It keeps its last session open, since opening one takes half a second. Between passes it changes no time.
+    """
 
     def __init__(self, device: Device) -> None:
         self._device, context = device, int(device.context)
@@ -56,7 +61,10 @@ class RangeProfiler:
                 session.collect([Range("warm-up", self._device.wait, self._device.empty)])
 
     def collect(self, metrics: Sequence[str], ranges: Sequence[Range], by_kernel: bool = False) -> Collection:
-        """`by_kernel` makes each kernel a range of its own, which is slower, and gives durations and rates."""
+        """Counts `metrics` over each range, in as many passes as they need.
+
+        `by_kernel` makes each kernel a range of its own, which is slower, and gives durations and rates.
+        """
         counters: RangeCounters = {}
         passes = 0
         for group in collectable_groups(metrics):

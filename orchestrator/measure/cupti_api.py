@@ -85,6 +85,8 @@ _FIRST_OF_CUDA_13 = 130000
 
 
 class CuptiError(Exception):
+    """A CUPTI call failed. `name` is its CUptiResult, such as CUPTI_ERROR_HARDWARE_BUSY."""
+
     def __init__(self, function: str, status: int) -> None:
         text = c_char_p()
         _library().cuptiGetResultString(status, ctypes.byref(text))
@@ -116,7 +118,7 @@ def call(function: str, **fields: object) -> Any:
 
 
 def call_plain(function: str, *arguments: object, may_fail: bool = False) -> bool:
-    """Calls one that takes no struct, and says whether it succeeded."""
+    """Calls a `cupti<function>` that takes plain arguments. With `may_fail`, gives False instead of raising."""
     status = getattr(_library(), f"cupti{function}")(*arguments)
     if status and not may_fail:
         raise CuptiError(function, status)
@@ -124,6 +126,7 @@ def call_plain(function: str, *arguments: object, may_fail: bool = False) -> boo
 
 
 def metric_fields(names: Sequence[str]) -> dict[str, object]:
+    """The two fields in which `call` passes a list of metric names."""
     return {
         "metrics": (c_char_p * len(names))(*(name.encode() for name in names)),
         "metric_count": len(names),
@@ -131,6 +134,7 @@ def metric_fields(names: Sequence[str]) -> dict[str, object]:
 
 
 def version() -> int:
+    """The API version of the loaded CUPTI, such as 130000."""
     number = c_uint32()
     _library().cuptiGetVersion(ctypes.byref(number))
     return number.value

@@ -22,6 +22,7 @@ from orchestrator.model.wheels import why_unsuited_gpu
 
 
 def diagnose_node(node: Node, settings: ProfilerSettings) -> list[Diagnosis]:
+    """Checks the driver, CUPTI, ncu and peer access, and looks for broken GPUs, DCGM and MPS."""
     software = node.software
     blocked = [f"gpu{link.accessor}-gpu{link.owner}" for link in node.links if not link.peer_access]
     return [
@@ -48,6 +49,7 @@ def diagnose_node(node: Node, settings: ProfilerSettings) -> list[Diagnosis]:
 
 
 def diagnose_gpu(gpu: Gpu, measurer_for: Callable[[str], Measurer]) -> Iterator[Diagnosis]:
+    """Checks that kernels compile for a GPU, that its counters can be read, and that it is idle."""
     name = f"gpu{gpu.index}"
     try:
         compiled(harness_source(gpu.compute_capability))

@@ -22,7 +22,10 @@ _PATIENCE_S = 5
 
 
 class InstructionReader:
-    """Make it before any kernel is loaded. Where a kernel's code is in doubt, it adds nothing."""
+    """Adds each launched kernel's SASS memory instructions to the outcomes of users' own workloads.
+
+    Make it before any kernel is loaded. Where a kernel's code is in doubt, it adds nothing.
+    """
 
     def __init__(self) -> None:
         self._modules = loaded_modules()
@@ -30,7 +33,7 @@ class InstructionReader:
         self._codes: dict[str, dict[str, Code]] = {}  # By point id, then by symbol.
 
     def start_on(self, job: Job, group: Sequence[Timed], started: Heartbeat) -> None:
-        """Finds the code that each launched, and has it disassembled while the job goes on."""
+        """Finds the code that each point launched, and has it disassembled while the job goes on."""
         own = {name for name, workload in job.workloads.items() if not _is_shipped(name, workload)}
         codes: list[Code] = []
         for timed in group:
@@ -58,7 +61,7 @@ class InstructionReader:
 
 
 def _is_shipped(name: str, workload: Workload) -> bool:
-    """Their instructions are documented, and the default sweep has no time for nvdisasm."""
+    """Whether it is a built-in kernel. Those are documented, and the default sweep has no time for nvdisasm."""
     if not isinstance(workload, KernelWorkload):
         return False
     return _shipped_source(name, workload.source) == workload.files[workload.source]
@@ -84,7 +87,7 @@ def _codes_of(timed: Timed, modules: LoadedModules, started: Heartbeat) -> dict[
 
 
 def _functions_run_by(operation: Operation, modules: LoadedModules) -> list[Function]:
-    """It takes a run of its own, so that no timed or counted launch is slowed by a callback."""
+    """The functions that a run launches. It takes an extra run, so that callbacks slow no timed or counted one."""
     with contextlib.suppress(InputError, CudaError):  # Whatever is wrong with the point, its other runs report.
         operation.reset()
         operation.lead_in()

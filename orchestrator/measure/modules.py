@@ -59,7 +59,7 @@ class CallData(ctypes.Structure):
 
 
 class LoadedModules:
-    """CUPTI takes one subscriber for a process, so use `loaded_modules`."""
+    """The cubins that this process has loaded. CUPTI takes one subscriber a process, so use `loaded_modules`."""
 
     def __init__(self) -> None:
         self._thread, self._has_stopped = threading.get_ident(), False
@@ -91,7 +91,7 @@ class LoadedModules:
         self._enable(True, DRIVER, {*self._on_exit, *TAKE_CONTEXT} - {*_LAUNCHES})
 
     def cubins_with(self, symbol: str) -> list[Cubin]:
-        """All that were ever loaded with a kernel of this name, or none where some may have been missed."""
+        """Every cubin ever loaded with a kernel of this name. Empty where some may have been missed."""
         while self._new:
             cubin = self._new.pop()
             for each in cubin.symbols:
@@ -100,7 +100,7 @@ class LoadedModules:
 
     @contextlib.contextmanager
     def watching(self) -> Iterator[list[Function]]:
-        """The list gets each launch whose module is known. Launches are slower meanwhile."""
+        """Gives a list that collects each launch whose module is known. Launches are slower meanwhile."""
         try:
             yield self._open_log(self)
         finally:
@@ -143,7 +143,7 @@ class LoadedModules:
             pass
 
     def _keep(self, module: ModuleData) -> None:
-        """CUPTI lends the cubin only for the callback. Past the limits, its symbols still show what is ambiguous."""
+        """Copies a cubin, which CUPTI lends only for the callback. Past the size limits it keeps only the symbols."""
         loading, cubin = self._loading, None
         is_own = loading is not None and module.size <= _MOST_OWN_MODULE_BYTES
         fits = not is_own and self._library_bytes + module.size <= _MOST_LIBRARY_BYTES
@@ -192,7 +192,7 @@ class LoadedModules:
 
 @cache
 def loaded_modules() -> LoadedModules | None:
-    """None where CUPTI is denied, or another tool has subscribed."""
+    """This process's one LoadedModules. None where CUPTI is denied, or another tool has subscribed."""
     try:
         return LoadedModules()
     except CuptiError:

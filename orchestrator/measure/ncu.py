@@ -27,6 +27,8 @@ _CAN_DISABLE_SUFFIXES = "2024.1"  # Older ones add .avg, .min and .max, which on
 
 
 class ProfilerError(Exception):
+    """CUPTI or ncu could not count. `problem` has the cause and the fix."""
+
     def __init__(self, problem: Problem) -> None:
         super().__init__(f"{problem.cause} {problem.fix}".strip())
         self.problem = problem
@@ -34,6 +36,8 @@ class ProfilerError(Exception):
 
 @dataclass(frozen=True)
 class NcuRun:
+    """What one ncu process is to do. `replay_mode` and `cache_control` are the values of its options."""
+
     command: Command
     metrics: Sequence[str]
     replay_mode: str
@@ -42,11 +46,14 @@ class NcuRun:
 
 @dataclass(frozen=True)
 class NcuResult:
+    """The kernels that ncu profiled, and the bytes of its .ncu-rep."""
+
     kernels: list[Kernel]
     report: bytes
 
     @property
     def passes(self) -> int | None:
+        """How many passes ncu needed for the first kernel, if it says."""
         return int(passes) if (passes := counters_of(self.kernels[0], [PASSES])[PASSES]) else None
 
 
@@ -54,12 +61,13 @@ PASSES = "profiler__replayer_passes"
 
 
 def find_ncu(settings: ProfilerSettings) -> str | None:
-    """None where there is none that is new enough. `missing_ncu` then says why."""
+    """The path of ncu. None where there is none that is new enough; `missing_ncu` then says why."""
     path = _installed(settings)
     return path if path and not _is_before(path, _OLDEST) else None
 
 
 def missing_ncu(settings: ProfilerSettings) -> Problem:
+    """Why `find_ncu` found none, and what to install."""
     if path := _installed(settings):
         cause = f"ncu {ncu_version(path)} at {path} is too old."
     else:
@@ -69,6 +77,7 @@ def missing_ncu(settings: ProfilerSettings) -> Problem:
 
 @cache
 def ncu_version(path: str) -> str | None:
+    """An ncu's release, such as 2025.3.1, or None where it does not say."""
     try:
         output = subprocess.run([path, "--version"], capture_output=True, text=True, timeout=30).stdout
     except (OSError, subprocess.TimeoutExpired):
@@ -81,20 +90,23 @@ def _installed(settings: ProfilerSettings) -> str | None:
 
 
 def _is_before(path: str, release: str) -> bool:
-    """One that does not give its version, such as a site's wrapper, is taken to be new."""
+    """Whether an ncu is older than `release`. One that gives no version, such as a site's wrapper, is not."""
     return [*map(int, (ncu_version(path) or release).split("."))] < [*map(int, release.split("."))]
 
 
 def report_name(point_id: str) -> str:
+    """The file name under which a sweep keeps a point's ncu report."""
     return f"{digest(point_id)}.ncu-rep"
 
 
 def counters_of(kernel: Kernel, metrics: Sequence[str]) -> Counters:
+    """A profiled kernel's values of `metrics`, with None for any that is missing or not a number."""
     values = ((name, kernel.metrics.get(name)) for name in metrics)
     return {name: value if isinstance(value, int | float) else None for name, value in values}
 
 
 def command_line(ncu: str, run: NcuRun, settings: ProfilerSettings, folder: Path) -> list[str]:
+    """The ncu command for a run. It ignores the user's ncu defaults, and writes its log and report to `folder`."""
     options = {
         "config-file": "off",
         "clock-control": settings.clock_control,
@@ -114,7 +126,10 @@ def command_line(ncu: str, run: NcuRun, settings: ProfilerSettings, folder: Path
 
 
 def run_ncu(run: NcuRun, settings: ProfilerSettings, folder: Path, on_poll: Callable[[], None]) -> NcuResult:
-    """Counters that this GPU may not read are left out, so that they do not cost the others."""
+    """Profiles a command and reads the report, calling `on_poll` while it waits. Raises ProfilerError.
+
+    Counters that this GPU may not read are left out, so that they do not cost the others.
+    """
     ncu = find_ncu(settings)
     if not ncu:
         raise ProfilerError(missing_ncu(settings))
@@ -141,7 +156,7 @@ def run_ncu(run: NcuRun, settings: ProfilerSettings, folder: Path, on_poll: Call
 
 
 def _shown(file: Path, command: Command) -> str:
-    """A program's output ends up in the results, and it may print its own secrets."""
+    """A file's text with secrets replaced by their variables' names, since it ends up in the results."""
     text = file.read_text(errors="replace")
     for secret, name in command.secrets.items():
         text = text.replace(secret, name)
@@ -149,7 +164,7 @@ def _shown(file: Path, command: Command) -> str:
 
 
 def _read_report(ncu: str, report: Path, on_poll: Callable[[], None]) -> list[Kernel]:
-    """Through the ncu that wrote it, which no version of a reader can lag behind.
+    """Reads a report through the ncu that wrote it, since a library's reader may be older than the format.
 
     It is a second run because ncu names no kernel in its log while it prints CSV.
     """

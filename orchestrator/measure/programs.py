@@ -14,6 +14,7 @@ from orchestrator.model.sweep import ProfilerSettings
 def measure_program(
     program: Program, metrics: Sequence[str], settings: ProfilerSettings, on_poll: Callable[[], None]
 ) -> BatchResult:
+    """Runs one point's program under ncu, and gives an outcome with a result for each kernel launch."""
     point, metrics = program.point, list(dict.fromkeys((DURATION, *metrics)))
     profiler = "ncu_kernel_replay" if point.curve.profiler == "ncu_kernel_replay" else "ncu"
     # Without a flush, only a fresh run of the program gives every pass the same caches.

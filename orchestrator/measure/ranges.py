@@ -19,19 +19,23 @@ RangeCounters = dict[str, list[Counters]]
 
 
 class Range(NamedTuple):
+    """Launches that a profiler counts as one, under a name."""
+
     name: str
     prepare: Callable[[], None]  # Runs before every pass, and is not counted.
     launch: Callable[[], None]
 
 
 class Collection(NamedTuple):
+    """What one run of a profiler gave, over all of its passes."""
+
     counters: RangeCounters
     passes: int | None
     reports: Mapping[str, bytes] = {}  # By range name. Ranges of one ncu run share the bytes.
 
 
 def ranges_of(states: Mapping[str, CacheState], started: Heartbeat) -> list[Range]:
-    """One for each state, by its name, after a few empty launches that show the background."""
+    """A range for each state, by its name, after a few empty launches that measure the background traffic."""
 
     def prepare(state: CacheState) -> None:
         started(state.operation.point.id)
@@ -43,6 +47,7 @@ def ranges_of(states: Mapping[str, CacheState], started: Heartbeat) -> list[Rang
 
 
 def without_background(counters: RangeCounters) -> RangeCounters:
+    """Subtracts what an empty launch counts from the counters that include it, and drops the empty ranges."""
     empty = [launch for name in BACKGROUND_RANGES for launch in counters.get(name, ())]
     background = {}
     for metric in filter(_CARRIES_BACKGROUND.fullmatch, empty[0] if empty else ()):
@@ -59,5 +64,6 @@ def without_background(counters: RangeCounters) -> RangeCounters:
 
 
 def medians(collections: Sequence[Counters]) -> Counters:
+    """Each counter's median over the collections that have a value for it."""
     known = {name: [v for each in collections if (v := each.get(name)) is not None] for name in collections[0]}
     return {name: statistics.median(values) if values else None for name, values in known.items()}

@@ -28,7 +28,10 @@ def collect_with_ncu(
     replay_mode: str = "application",
     cache_control: str = "none",
 ) -> Collection:
-    """By default ncu leaves the caches alone, since every run of the program sets them up itself."""
+    """Counts each state's run under ncu, in a new process that sets the operations up again.
+
+    By default ncu leaves the caches alone, since every run of the program sets them up itself.
+    """
     with tempfile.TemporaryDirectory(prefix="cachesweep-") as temporary:
         folder = Path(temporary)
         wanted = {name: (state.operation.point, state.priming) for name, state in states.items()}

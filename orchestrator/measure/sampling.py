@@ -42,7 +42,10 @@ def is_drifting(series: Sequence[float]) -> bool:
 
 
 def summarise(samples: Sequence[float], relocated: Sequence[float] = ()) -> Timing:
-    """Another run gets other pages, so the noise includes how the time varies with the buffers' addresses."""
+    """The Timing of some samples. `relocated` are the times with the buffers at other addresses.
+
+    Another run gets other pages, so the noise includes how the time varies with the buffers' addresses.
+    """
     time_ns = centre(samples)
     low, _, high = quantiles(samples, n=4)
     by_address = _widening(1 + len(relocated)) * _deviation([time_ns, *relocated]) / time_ns if relocated else 0
@@ -57,7 +60,7 @@ def summarise(samples: Sequence[float], relocated: Sequence[float] = ()) -> Timi
 
 
 def _widening(values: int) -> float:
-    """A deviation from a few values is more often too small than too large. This is near Student's t at one sigma."""
+    """A factor near Student's t at one sigma, since a deviation from a few values is usually too small."""
     return 1 + 0.75 / max(values - 1, 1)
 
 

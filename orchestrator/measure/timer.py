@@ -40,6 +40,8 @@ _SOMETIMES_NO_LAUNCH = "The call launches GPU work only some of the times that i
 
 @dataclass(frozen=True)
 class Timed:
+    """An operation that has been timed, with the cache state that it settled into."""
+
     state: CacheState  # With the priming that the counters must have too.
     cache_state: CacheStateName
     timing: Timing
@@ -48,6 +50,7 @@ class Timed:
 
     @cached_property
     def launched(self) -> tuple[LaunchedKernel, ...]:
+        """The different kernels of a typical run, with each one's launches and share of the time."""
         times: dict[str, list[int]] = {}
         for each in self.launches:
             times.setdefault(each.name, []).append(each.end_ns - each.start_ns)
@@ -91,6 +94,7 @@ class _Turn:
 
 
 def time_all(states: Sequence[CacheState], settings: TimingSettings, clock: Clock, started: Heartbeat) -> list[Timed]:
+    """Times each state until its noise or its budget is reached. Raises TraceError where launches lack times."""
     turns = {}
     for place, state in enumerate(states):
         spent = _Spent()
@@ -135,7 +139,7 @@ def _launch(series: _Series, clock: Clock) -> list[Latency | None]:
 
 
 def _gpu_ms(series: _Series, runs: list[_Run]) -> float:
-    """With the flushes between the runs, and the priming before them."""
+    """The GPU time that a series took, with the flushes between its runs and the priming before them."""
     return (runs[-1].kernels[-1].end_ns - runs[0].kernels[0].start_ns + series.state.priming * runs[0].ns) / 1e6
 
 

@@ -38,6 +38,8 @@ class TraceError(Exception):
 
 
 class TracedKernel(NamedTuple):
+    """One kernel launch, memcpy or memset, with the GPU's timestamps."""
+
     name: str
     start_ns: int
     end_ns: int
@@ -50,7 +52,7 @@ class TracedKernel(NamedTuple):
 
 
 class KernelTrace:
-    """CUPTI takes one pair of callbacks for a process, so use `kernel_trace`."""
+    """Records launches. CUPTI takes one pair of buffer callbacks for a process, so use `kernel_trace`."""
 
     def __init__(self) -> None:
         self._lent: dict[int, ctypes.Array[ctypes.c_char]] = {}
@@ -65,7 +67,7 @@ class KernelTrace:
 
     @contextlib.contextmanager
     def recording(self, with_transfers: bool = False) -> Iterator[list[TracedKernel]]:
-        """The list is filled at the end, in the order of launch. Wait for the GPU before leaving."""
+        """Gives a list that gets the launches inside it, in order, on leaving. Wait for the GPU before that."""
         kernels: list[TracedKernel] = []
         kinds = (_CONCURRENT_KERNEL, *(_TRANSFERS if with_transfers else ()))
         try:
@@ -107,7 +109,7 @@ class KernelTrace:
         return [record for _, _, record in sorted(records)]
 
     def _records_in(self, buffer: "ctypes.Array[ctypes.c_char]", valid_bytes: int) -> Iterator[tuple[int, int]]:
-        """The kind and offset of each. CUPTI is asked only once how long a kind is."""
+        """The kind and offset of each record in a buffer. CUPTI is asked only once how long a kind is."""
         view, address, at = memoryview(buffer).cast("B"), ctypes.addressof(buffer), 0
         while at < valid_bytes:
             if (kind := view[at]) == _CONCURRENT_KERNEL or kind in _TRANSFERS:
@@ -123,11 +125,12 @@ class KernelTrace:
 
 @cache
 def kernel_trace() -> KernelTrace:
+    """This process's one KernelTrace."""
     return KernelTrace()
 
 
 def marked_runs(kernels: Sequence[TracedKernel]) -> list[list[TracedKernel]]:
-    """The kernels after each mark, up to the next kernel of the harness."""
+    """Splits a trace into timed runs: the kernels after each mark, up to the next kernel of the harness."""
     runs: list[list[TracedKernel]] = []
     mark = None
     for kernel in kernels:
@@ -142,7 +145,7 @@ def marked_runs(kernels: Sequence[TracedKernel]) -> list[list[TracedKernel]]:
 
 
 def busy_ns(kernels: Sequence[TracedKernel]) -> float:
-    """How long any of them ran, so without the host's gaps between launches."""
+    """The time in which at least one of these kernels ran, so without the host's gaps between launches."""
     total = reached = 0
     for _, start, end, *_ in sorted(kernels, key=itemgetter(1)):
         total += max(0, end - max(start, reached))

@@ -13,10 +13,12 @@ _PLAIN = re.compile(r"(?!(true|false|null|inf|nan)$)[a-z_/][\w.:/+-]*", re.ASCII
 
 
 def command_for_sweep(sweep: StoredSweep) -> str:
+    """The `cachesweep run` line that repeats a whole sweep."""
     return _command(sweep, list(sweep.overrides))
 
 
 def command_for_point(sweep: StoredSweep, point: Point, site: Site | None) -> str:
+    """The `cachesweep run` line that measures one point again, on the GPU or pair that it ran on."""
     axes = point.curve.axes() | ({} if point.footprint is None else {"footprint": point.footprint})
     if site and not site.routes:
         axes["topology"] = site_label(site.node, site.gpu.index, site.peer and site.peer.index)

@@ -23,7 +23,7 @@ class OutOfTimeError(CachesweepError):
 
 
 def suggest(given: object, valid: Iterable[object]) -> str:
-    """Names the nearest valid values, and all of them where they are few."""
+    """A hint for a mistyped value: the nearest valid ones, and all of them where they are few."""
     names = [str(value) for value in valid]
     by_lower_case = {name.lower(): name for name in names}
     nearest = [by_lower_case[match] for match in get_close_matches(str(given).lower(), by_lower_case)]
@@ -34,4 +34,5 @@ def suggest(given: object, valid: Iterable[object]) -> str:
 
 
 def unknown_value(key: str, given: object, valid: Iterable[object]) -> InputError:
+    """The error for a value that `key` does not take, with a hint at those that it does."""
     return InputError(f"{key}: unknown value '{given}'. {suggest(given, valid)}".rstrip())

@@ -43,13 +43,14 @@ def _parse(text: str) -> ast.expr:
 
 
 def names_in(expression: Expression) -> set[str]:
+    """The variables that an expression reads."""
     if not isinstance(expression, str):
         return set()
     return {node.id for node in ast.walk(_parse(expression)) if isinstance(node, ast.Name)} - set(_FUNCTIONS)
 
 
 def is_condition(expression: Expression) -> bool:
-    """Whether its form shows that it gives true or false."""
+    """Whether an expression is a comparison, an `and`, `or` or `not`, or a literal true or false."""
     if not isinstance(expression, str):
         return isinstance(expression, bool)
     node = _parse(expression)
@@ -57,6 +58,7 @@ def is_condition(expression: Expression) -> bool:
 
 
 def refuse_undefined(used: set[str], known: set[str], also_offered: Iterable[str] = ()) -> None:
+    """Raises InputError for a used name that is not known. `also_offered` are further spellings to suggest."""
     for name in sorted(used - known):
         hint = suggest(name, sorted({*known, *also_offered}))
         ways = f"""Declare it under parameters or let, or write "'{name}'" for the word itself."""
@@ -81,6 +83,7 @@ class Evaluator:
         return self.scope[name]
 
     def value(self, expression: Expression) -> Scalar:
+        """The number, word or truth value of an expression. Raises InputError where it has none."""
         if not isinstance(expression, str):
             return expression
         if expression in self.scope or expression in self._definitions:
@@ -105,12 +108,14 @@ class Evaluator:
         return result
 
     def number(self, expression: Expression) -> float:
+        """As `value`, for an expression that must give a finite number."""
         result = self.value(expression)
         if isinstance(result, str) or not math.isfinite(result):
             raise InputError(f"'{expression}' gives '{result}', which is not a number.")
         return result
 
     def count(self, expression: Expression) -> int:
+        """As `value`, for an expression that must give a whole number from 0 up."""
         result = self.number(expression)
         if result < 0 or result != int(result):
             raise InputError(f"'{expression}' gives {result}, which is not a count. Use // or cdiv to divide.")

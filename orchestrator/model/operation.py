@@ -1,4 +1,4 @@
-"""What a workload makes of one point, and all that the timer and the profilers know of it."""
+"""The GPU work that a workload makes of one point. It is all that the timer and the profilers know of it."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -18,7 +18,7 @@ IMPORTING_THREAD = "importing"  # The name of a worker's thread that imports lib
 
 @dataclass(frozen=True)
 class Declaration:
-    """What a point claims about itself. Checks hold the measurements to it."""
+    """The bytes, flops and counts that a workload says one run has. Rates and checks are worked out from them."""
 
     bytes_moved: float | None = None
     flops: float | None = None
@@ -29,7 +29,7 @@ class Declaration:
 
 
 class OperationError(InputError):
-    """One point cannot be measured, whatever becomes of the others."""
+    """One point cannot be measured. The other points of its batch go on."""
 
     def __init__(self, point: Point, reason: str) -> None:
         super().__init__(reason)
@@ -37,7 +37,7 @@ class OperationError(InputError):
 
 
 class Latency(NamedTuple):
-    """Of one access, by a kernel's own clocks."""
+    """The time of one access, by the kernel's own clock readings."""
 
     cycles: float
     ns: float
@@ -48,22 +48,24 @@ class Operation(ABC):
 
     point: Point
     bytes_used: int  # Of all its buffers.
-    pins_lines: bool = False  # Whether it may mark lines to outlive a flush.
+    pins_lines: bool = False  # Whether it may load with evict_last, whose lines outlive a flush.
     # The user's Python may launch anything on any stream, and change process-wide state. So such operations are set up
     # one at a time, by `verify` or `reset`, and each set-up ends the one before.
     runs_python: bool = False
-    set_up_s: float = 0  # How long that took.
+    set_up_s: float = 0  # How long the first set-up took.
     works_between_runs: bool = False  # Whether `rewind` or `lead_in` launch anything.
     times_itself: bool = False  # Whether `read_time_ns` is its time, since no one trace holds its work.
     kernel_rows: Sequence[str] = ()  # The kernels of `run`, where each is to get a row and they are known.
 
     @property
     def has_row_per_kernel(self) -> bool:
+        """Whether each kernel of `run` gets a row of results, in place of one row for the point."""
         return bool(self.kernel_rows)
 
     @property
     @abstractmethod
-    def declaration(self) -> Declaration: ...
+    def declaration(self) -> Declaration:
+        """What one run moves and computes. It may be known only after `verify`."""
 
     @abstractmethod
     def reset(self) -> None:
@@ -98,11 +100,11 @@ class Operation(ABC):
         self.run()
 
     def read_time_ns(self) -> float:
-        """Waits for the last run."""
+        """Waits for the last run and gives its time. Only where `times_itself` is set."""
         raise NotImplementedError
 
     def read_latency(self) -> Latency | None:
-        """What the last run measured itself, if it does."""
+        """The latency that the last run measured with its own clock readings, or None if it takes none."""
         return None
 
 
@@ -126,4 +128,4 @@ class Program(ABC):
 
     @abstractmethod
     def staged(self, folder: Path) -> Command:
-        """Puts what the program needs into an empty folder."""
+        """Puts the program's files into an empty folder, and gives the command that starts it."""

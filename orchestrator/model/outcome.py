@@ -1,4 +1,4 @@
-"""What became of a point."""
+"""What a worker reports for each point: its times and counters, or why it has none."""
 
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -18,11 +18,13 @@ FORMAT_1_METHODS = ("launch", "steady", "own_clock")
 
 
 def is_transfer(name: str) -> bool:
-    """Whether a launch of this name is a copy or a memset, and no kernel."""
+    """Whether a traced launch of this name is a memcpy or a memset rather than a kernel."""
     return name.partition(" ")[0] in ("memcpy", "memset")
 
 
 class Timing(Frozen):
+    """The time of one run, with the samples behind it and how much they scatter."""
+
     time_ns: float  # The mean of the middle half of the samples.
     timed: Literal["timestamps", "events", "ncu", "launch", "steady", "own_clock"] = "timestamps"
     spread_pct: float | None = None  # The samples' interquartile range.
@@ -59,6 +61,8 @@ class KernelResult(Frozen):
 
 
 class Outcome(Frozen):
+    """All that was measured at one point, or the reason that it was skipped or failed."""
+
     curve: str
     footprint: int | None
     status: Status = "ok"
@@ -83,10 +87,12 @@ class Outcome(Frozen):
 
     @classmethod
     def of(cls, point: Point, status: Status = "ok", reason: str | None = None, **fields: Any) -> "Outcome":
+        """The outcome of `point`, with any further fields."""
         return cls(curve=point.curve.id, footprint=point.footprint, status=status, reason=reason, **fields)
 
     @property
     def point(self) -> str:
+        """The id of its point."""
         return point_id(self.curve, self.footprint)
 
 
@@ -110,12 +116,13 @@ class Vitals(Frozen):
     throttled_by: str | None = None  # Other than the power cap, which healthy GPUs reach.
 
     def columns(self) -> dict[str, int | str]:
+        """The readings that NVML gave, as `nvml_*` columns of the results."""
         return {f"nvml_{name}": value for name, value in self if value is not None}
 
 
 @dataclass
 class BatchResult:
-    """It leaves out the points that the batch had no time for."""
+    """A worker's answer to a job. Points that it had no time for have no outcome, and are queued again."""
 
     outcomes: list[Outcome] = field(default_factory=list)
     artifacts: dict[str, bytes] = field(default_factory=dict)

@@ -40,6 +40,8 @@ class Replay:
 
 @dataclass
 class Profile:
+    """The kernels and errors that were read from one file of ncu or nvprof."""
+
     kernels: list[Kernel] = field(default_factory=list)
     errors: list[Problem] = field(default_factory=list)
     units: dict[str, str] = field(default_factory=dict)  # The base unit of each metric that has one.

@@ -10,7 +10,7 @@ PAIR_WORDS = ("nvlink", "pcie", "all_pairs")
 GROUP_APERTURES = {"all_to_host": "sysmem", "all_to_one": "peer", "one_to_all": "peer"}
 # These keep to one GPU or pair of each kind, so that nothing but the axes differs between points.
 ONE_OF_EACH_KIND = ("single", "nvlink", "pcie")
-# These name no GPU, so a like one may stand in.
+# These name no GPU, so another of the same model may take over.
 FLOATING_WORDS = (*ONE_OF_EACH_KIND, "any")
 _WORDS = ("single", "any", "each", *PAIR_WORDS, *GROUP_APERTURES)
 _NAMED = re.compile(r"(?:(?P<node>[^\s]+):)?(?:gpu)?(?P<gpu>\d{1,4})(?:-(?:gpu)?(?P<peer>\d{1,4}))?", re.IGNORECASE)
@@ -19,6 +19,8 @@ _UUID = re.compile(r"(GPU|MIG)-([0-9a-f]{8}[0-9a-f-]*)", re.IGNORECASE)
 
 @dataclass(frozen=True)
 class Topology:
+    """A parsed value of `grid.topology`: a word such as `each`, or the GPU or pair that it names."""
+
     label: str
     node: str | None = None
     gpu: int | None = None
@@ -27,21 +29,23 @@ class Topology:
 
     @property
     def is_pair(self) -> bool:
+        """Whether it stands for an accessor with a peer, and not for GPUs on their own."""
         return self.label in PAIR_WORDS or self.peer is not None
 
     @property
     def aperture(self) -> str:
-        """Where the grid names none."""
+        """The memory that its points use where the grid names no aperture."""
         return GROUP_APERTURES.get(self.label) or ("peer" if self.is_pair else "device")
 
 
 def covers_every_node(label: str) -> bool:
+    """Whether a topology runs on each node, so that a larger cluster has more of its points."""
     topology = parse_topology(label)
     return label in ("each", "all_pairs", *GROUP_APERTURES) or (topology.gpu is not None and not topology.node)
 
 
 def places_on(label: str, gpus: int, as_pairs: bool) -> int:
-    """How many places a topology has on a node of so many GPUs. It is 0 for one that does not grow with the cluster."""
+    """How many GPUs, pairs or groups a topology has on a node. 0 if it does not grow with the cluster."""
     topology = parse_topology(label)
     if label == "all_to_host":
         return min(gpus, 1)
@@ -53,6 +57,7 @@ def places_on(label: str, gpus: int, as_pairs: bool) -> int:
 
 
 def parse_topology(value: object) -> Topology:
+    """Reads a word, `[NODE:]gpu0[-gpu1]` or a UUID. Raises ValueError for anything else."""
     text = str(value).strip()
     if text.lower() in _WORDS:
         return Topology(text.lower())

@@ -9,7 +9,10 @@ _FIRST_CUDA = {100: (12, 8), 120: (12, 8), 103: (12, 9), 121: (12, 9), 110: (13,
 
 
 def why_unsuited_gpu(compute_capability: int, cuda: str | None = None) -> str | None:
-    """`cuda` is a compiler's version, such as 13.0. Without one, only a GPU that no wheels suit is refused."""
+    """Why a GPU cannot be compiled for, and what to install. None if it can.
+
+    `cuda` is a compiler's version, such as 13.0. Without one, only a GPU that no wheels suit is refused.
+    """
     if compute_capability < LEAST_COMPUTE_CAPABILITY:
         return f"sm_{compute_capability} is too old: a Volta GPU (sm_70) or later is needed"
     if not cuda:
@@ -27,7 +30,10 @@ def why_unsuited_gpu(compute_capability: int, cuda: str | None = None) -> str | 
 
 
 def why_unsuited_driver(driver: str, driver_major: int, wheels_major: int) -> str | None:
-    """`driver` is as nvidia-smi gives it. The majors are of the CUDA that it runs, and that the wheels need."""
+    """Why the driver is too old for the installed wheels, and what to do. None if it is new enough.
+
+    `driver` is as nvidia-smi gives it. The majors are of the CUDA that it runs, and that the wheels need.
+    """
     if driver_major >= wheels_major:
         return None
     if driver_major < 12:

@@ -21,7 +21,7 @@ RESERVED_NAMES = {*COMMON_AXES, *GIVEN_NAMES, "zip", "exclude", "files", "id", "
 
 
 class Curve(Frozen):
-    """All axes but footprint. An axis that the workload does not use is None."""
+    """Points that differ only in footprint: a value for every other axis, or None where the workload has no use."""
 
     id: str
     workload: str
@@ -30,18 +30,20 @@ class Curve(Frozen):
     cache_control: CacheControl
     host_numa: HostNuma | None
     profiler: ProfilerName
-    params: dict[str, Scalar]  # Without one that is chosen at each point.
+    params: dict[str, Scalar]  # The workload's parameters, less any that is chosen anew at each point.
 
     def axes(self) -> dict[str, Scalar]:
+        """The value of each axis that it uses, with the workload's parameters."""
         common = {name: value for name, value in vars(self).items() if name not in ("id", "params")}
         return {name: value for name, value in common.items() if value is not None} | self.params
 
     def label(self, sweep: "Sweep | StoredSweep") -> str:
+        """Its name in tables and legends, such as `read load=cg`."""
         return curve_label(sweep, self.axes())
 
 
 def curve_label(sweep: "Sweep | StoredSweep", axes: Mapping[str, object]) -> str:
-    """The workload, then only the axes that the sweep varies."""
+    """A curve's name: its workload, then only the axes that the sweep varies."""
     varying = [axis for axis, values in sweep.grid.axes.items() if len(values) > 1 and axis in axes]
     plain = ("aperture", "topology", "profiler")
     words = (
@@ -53,7 +55,7 @@ def curve_label(sweep: "Sweep | StoredSweep", axes: Mapping[str, object]) -> str
 
 
 def placed_label(label: str, row: Mapping[str, object], names_model: bool) -> str:
-    """A curve's label, and what tells it from the same curve elsewhere."""
+    """A curve's label, with the node, GPU, link or model that tells it from the same curve elsewhere."""
     if row["topology"] == "all_to_host":
         return f"{label} {row['node']}"
     if row["topology"] in ("each", "all_pairs", *GROUP_APERTURES):
@@ -62,10 +64,13 @@ def placed_label(label: str, row: Mapping[str, object], names_model: bool) -> st
 
 
 def point_id(curve_id: str, footprint: int | None) -> str:
+    """A point's key in the journal and the results, which a resume finds again."""
     return curve_id if footprint is None else f"{curve_id}-{footprint}"
 
 
 class Point(NamedTuple):
+    """One measurement: a curve at a footprint, which is None for a workload that takes none."""
+
     curve: Curve
     footprint: int | None
 
@@ -103,26 +108,29 @@ class Job:
     # A batch is what an interruption loses, so the worker leaves out the points that would take it past this.
     seconds: float = 3
     waits_for_each_point: bool = False  # Slower, but it shows which point a fault or a hang belongs to.
-    callers_gpus: tuple[str, ...] = ()  # As the sweep has them.
+    callers_gpus: tuple[str, ...] = ()  # Where the waiting script has an idle context, by bare UUID.
     asks_question: bool = False
     reads_vitals: bool = False
     sweep_token: str = ""
-    optional_counters: tuple[str, ...] = ()  # As the sweep has them.
+    optional_counters: tuple[str, ...] = ()  # Named only by shipped sets, so a chip need not have them.
 
     def callers_on(self, uuid: str) -> int:
-        """How many of a GPU's processes only wait for this sweep."""
+        """How many processes on a GPU are the script that started the sweep, which only waits: 0 or 1."""
         return int(uuid.partition("-")[2] in self.callers_gpus)
 
     @property
     def is_of_programs(self) -> bool:
+        """Whether its points are programs for ncu to start. A job never mixes kinds of workload."""
         return self.workloads[self.points[0].curve.workload].IS_PROGRAM
 
     @property
     def runs_python(self) -> bool:
+        """Whether its points call the user's Python functions."""
         return self.workloads[self.points[0].curve.workload].RUNS_PYTHON
 
     @classmethod
     def of(cls, sweep: Sweep, site: Site, points: Sequence[Point], cwd: str) -> "Job":
+        """The job for some of a sweep's points at one site."""
         workloads = {point.curve.workload: sweep.workloads[point.curve.workload] for point in points}
         counters = tuple(sweep.counters | (sweep.peer_counters if site.peer else {}))
         names = {name for workload in workloads.values() for name in workload.variables_named()}

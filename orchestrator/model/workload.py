@@ -21,7 +21,7 @@ Demand = dict[str, int]  # Bytes by aperture.
 
 
 class Parameter(Frozen):
-    """An axis that a workload brings."""
+    """An axis that a workload defines, with its default and the values that it takes."""
 
     default: Scalar
     default_from: str | None = None  # An expression over the other axes, which replaces `default`.
@@ -30,11 +30,13 @@ class Parameter(Frozen):
     max: float | None = None
 
     def admits(self, value: Scalar) -> bool:
+        """Whether a value is among `values`, or else within `min` and `max`."""
         if self.values or isinstance(value, str):
             return value in (self.values or ()) or (not self.values and isinstance(self.default, str))
         return (self.min is None or value >= self.min) and (self.max is None or value <= self.max)
 
     def default_for(self, axes: Scope) -> Scalar:
+        """The default on a curve with these axes."""
         if not self.default_from:
             return self.default
         evaluator = Evaluator(axes)
@@ -42,6 +44,8 @@ class Parameter(Frozen):
 
 
 class Requirement(Frozen):
+    """A condition under `requires`. A point that does not meet it is skipped, with `reason`."""
+
     that: str
     reason: str
 
@@ -55,20 +59,22 @@ class WorkloadFile(Protocol):
     def as_typed(self) -> dict[str, Any]:
         """The content with every value as text."""
 
-    def find(self, name: str) -> Path: ...
+    def find(self, name: str) -> Path:
+        """The path of a file that the YAML names. Raises InputError where there is none."""
 
     def text_of(self, file: Path, errors: str = "strict") -> str:
-        """`errors` is as for `bytes.decode`."""
+        """A file's text. `errors` is as for `bytes.decode`."""
 
-    def validated(self, model: type[Model], content: object) -> Model: ...
+    def validated(self, model: type[Model], content: object) -> Model:
+        """`content` as a `model`. Raises InputError, naming the key that is wrong."""
 
 
 class Workload(Frozen):
-    """Planning calls everything but `prepare`, and needs no GPU for it."""
+    """What a sweep measures, as its YAML defines it. Only `prepare` needs a GPU; planning calls the rest."""
 
     KEY: ClassVar[str]  # The YAML key that marks this kind.
     IS_PROGRAM: ClassVar[bool] = False  # Whether `prepare` gives a Program.
-    RUNS_PYTHON: ClassVar[bool] = False  # Whether its operations do.
+    RUNS_PYTHON: ClassVar[bool] = False  # Whether its operations call the user's Python.
     IS_COUNTED: ClassVar[bool] = True  # Whether a profiler can count it.
     SPANS_GPUS: ClassVar[bool] = False  # Whether it can keep every GPU of a node at work at once.
     # Keys under which ${oc.env:NAME} stays a reference until the point runs, since its value may be a secret.
@@ -84,22 +90,24 @@ class Workload(Frozen):
 
     @classmethod
     @abstractmethod
-    def load(cls, file: WorkloadFile) -> Self: ...
+    def load(cls, file: WorkloadFile) -> Self:
+        """Makes the workload from its YAML, and reads the files that have to travel to the nodes with it."""
 
     @abstractmethod
     def names_that_act(self) -> set[str]:
-        """The names that change what runs, and not only how it is described."""
+        """The axes and variables that change what runs, as against those that only describe it."""
 
     @abstractmethod
     def check_names(self, known: set[str]) -> None:
-        """Raises InputError where it uses a name that it may not."""
+        """Raises InputError where an expression uses a name that is not `known`, or a reserved one."""
 
     @abstractmethod
     def apertures(self, axes: Scope) -> set[str]:
         """The memory that a curve uses, which decides the GPUs that it needs."""
 
     @abstractmethod
-    def prepare(self, point: "Point", job: "Job", workspace: "Workspace") -> "Operation | Program": ...
+    def prepare(self, point: "Point", job: "Job", workspace: "Workspace") -> "Operation | Program":
+        """In the worker, compiles and allocates what one point needs, and gives the work to measure."""
 
     @abstractmethod
     def summary(self) -> str:
@@ -114,18 +122,20 @@ class Workload(Frozen):
         return set()
 
     def demand(self, evaluator: Evaluator) -> Demand:
+        """The bytes that a point allocates in each aperture. Empty where only running it would show."""
         return {}
 
     def names_in_demand(self) -> set[str]:
-        """Points that agree on these have the same demand, and meet the same requirements."""
+        """The names that `demand` and `requires` depend on, so that planning can reuse their answers."""
         return self.with_their_sources({name for each in self.requires for name in names_in(each.that)})
 
     def names_that_describe(self) -> set[str]:
-        """Those in the keys that every kind has."""
+        """The names used in `let`, `requires`, `bytes_moved` and `flops`."""
         expressions = (*self.let.values(), *(each.that for each in self.requires), self.bytes_moved, self.flops)
         return {name for each in expressions if each is not None for name in names_in(each)}
 
     def counters_named(self) -> set[str]:
+        """The counters that it declares an expected value for."""
         return set()
 
     def auto_parameter(self, cache_control: Scalar) -> str | None:
@@ -133,6 +143,7 @@ class Workload(Frozen):
         return None
 
     def evaluator(self, scope: Scope) -> Evaluator:
+        """Evaluates its expressions over a point's values and its own `let`."""
         return Evaluator(scope, self.let)
 
     def with_their_sources(self, names: set[str]) -> set[str]:
@@ -144,12 +155,12 @@ class Workload(Frozen):
         return names
 
     def fingerprint(self) -> str:
-        """Changes with anything that could change a measurement."""
+        """A digest that changes with anything that could change a measurement. Resumes and playback check it."""
         return fingerprint_of(self.model_dump(mode="json"))
 
 
 def fingerprint_of(definition: Mapping[str, Any]) -> str:
-    """Empty keys are left out, so that a release can add one."""
+    """The digest of a workload's keys, less its description and empty keys, so that a release can add one."""
     return digest(_without_empty({key: value for key, value in definition.items() if key != "description"}))
 
 

@@ -9,7 +9,7 @@ from orchestrator.model.workload import Workload
 
 @cache
 def kinds() -> dict[str, type[Workload]]:
-    """By the YAML key that marks each."""
+    """Every subclass of Workload in this package, by the YAML key that marks it."""
     for module in pkgutil.iter_modules(__path__):
         import_module(f"{__name__}.{module.name}" + ".workload" * module.ispkg)
     return {kind.KEY: kind for kind in Workload.__subclasses__()}

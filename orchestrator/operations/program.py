@@ -29,7 +29,7 @@ _FORMULA = re.compile(r"\{\s*(\w+)[^{}]*\}")
 
 
 class ProgramWorkload(Workload):
-    """docs/workloads.md describes the keys."""
+    """A command that ncu starts and profiles at each point. docs/workloads.md has the keys."""
 
     KEY: ClassVar[str] = "command"
     IS_PROGRAM: ClassVar[bool] = True

@@ -1,4 +1,4 @@
-"""Work that a plan cannot show, and GPUs that a plan may not use."""
+"""Counts the work of GPUs that are missing from a plan, and keeps shared work to one driver version."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
@@ -10,7 +10,10 @@ from orchestrator.planning.planner import Plan, Span
 
 
 def points_of_unseen_gpus(plan: Plan, gpu_counts: Sequence[int]) -> int:
-    """For GPUs that the cluster has but that the sweep was never granted, as many as each of the others has."""
+    """Estimates the points left for GPUs that the cluster has but the sweep was not granted.
+
+    Each is taken to have as many as a GPU in the plan.
+    """
     points: Counter[str] = Counter()
     places: dict[str, set[tuple[str, ...]]] = defaultdict(set)
     for span in plan.spans:

@@ -30,7 +30,7 @@ def _seconds_for(sweep: Sweep, curve: Curve, footprints: Iterable[int | None]) -
 
 
 def estimate_seconds(sweep: Sweep, spans: Iterable[Span]) -> float:
-    """The load of the busiest GPU or host, with each span spread evenly over its sites."""
+    """A sweep's rough duration: start-up, and the busiest GPU or host with each span spread over its sites."""
     by_sites: dict[tuple[int, bool], float] = defaultdict(float)
     sites, start = {}, _START_S
     for span in spans:

@@ -16,7 +16,7 @@ _PINNABLE_SHARE = 0.8
 
 
 def demand_of(workload: Workload, evaluator: Evaluator) -> Demand | str:
-    """What a point needs, or the requirement that it fails."""
+    """The bytes that a point needs in each aperture, or the reason of the first requirement that it fails."""
     for requirement in workload.requires:
         if not evaluator.value(requirement.that):
             return requirement.reason
@@ -24,6 +24,8 @@ def demand_of(workload: Workload, evaluator: Evaluator) -> Demand | str:
 
 
 class FreeMemory:
+    """Holds points' demands against the GPU and host memory that was free when the nodes were described."""
+
     def __init__(self, nodes: Sequence[Node]) -> None:
         self._host_free = {node.name: node.host_free_bytes for node in nodes}
         self._least: dict[tuple[Placement, str], float] = {}
@@ -46,7 +48,7 @@ class FreeMemory:
         return self._least[placement, aperture]
 
     def _free(self, site: Site, aperture: str) -> float:
-        """For each of the site's routes, which all need the same."""
+        """The bytes of an aperture that each of the site's routes can have. They all need the same."""
         routes = site.routes or (site.route,)
         if aperture == "sysmem":
             host_free = self._host_free[site.node]

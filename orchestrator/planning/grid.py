@@ -19,6 +19,7 @@ _TYPICAL_L2_BYTES = 50 * 2**20
 
 
 def refuse_past_limit(points: int) -> None:
+    """Raises InputError where a sweep would have more points than the limit."""
     if points > MOST_POINTS:
         raise InputError(
             f"grid: {points:,} points or more is over the limit of {MOST_POINTS:,}. Narrow an axis, or split the sweep."
@@ -26,7 +27,7 @@ def refuse_past_limit(points: int) -> None:
 
 
 def count_points(sweep: Sweep) -> int:
-    """On one GPU and before exclusions. It expands nothing."""
+    """The grid's points on one GPU and before exclusions, counted without expanding it."""
 
     def weight(choice: Setting) -> int:
         return parse_sizes(choice["footprint"]).count(_TYPICAL_L2_BYTES) if "footprint" in choice else 1
@@ -35,6 +36,7 @@ def count_points(sweep: Sweep) -> int:
 
 
 def settings_of(sweep: Sweep, name: str) -> Iterator[tuple[Setting, tuple[Scalar, ...]]]:
+    """Each combination of one workload's axes, with defaults filled in, and the footprints as they were given."""
     workload, used = sweep.workloads[name], sweep.workload_axes[name]
     defaults = _DEFAULTS | {key: parameter.default for key, parameter in workload.parameters.items()}
     is_paired = any("footprint" in group for group in sweep.grid.zip)
@@ -63,11 +65,12 @@ topology_of = cache(parse_topology)
 
 @cache
 def footprints_of(sizes: tuple[Scalar, ...], l2_bytes: int) -> tuple[int, ...]:
+    """The footprints in bytes, sorted, that sizes and ranges stand for on a GPU with this much L2."""
     return tuple(sorted({size for each in sizes for size in parse_sizes(each).resolve(l2_bytes)}))
 
 
 def exclusions_for(grid: Grid, setting: Setting) -> list[tuple[Scalar, ...] | None]:
-    """The footprints that each matching rule takes out; None stands for all."""
+    """The footprints that each matching rule of `grid.exclude` takes out; None stands for all."""
     return [
         rule.get("footprint")
         for rule in grid.exclude
@@ -76,7 +79,7 @@ def exclusions_for(grid: Grid, setting: Setting) -> list[tuple[Scalar, ...] | No
 
 
 def exclusion(rules: Sequence[tuple[Scalar, ...] | None], l2_bytes: int) -> Callable[[int], bool]:
-    """Whether these rules take a footprint out. A range takes out everything between its ends."""
+    """A test of whether these rules take a footprint out. A range takes out everything between its ends."""
     ranges = (parse_sizes(sizes) for rule in rules for sizes in rule or ())
     ends = [sorted((each.start.resolve(l2_bytes), each.stop.resolve(l2_bytes))) for each in ranges]
     single = {size for low, high in ends if low == high for size in _as_planned(low)}
@@ -85,7 +88,7 @@ def exclusion(rules: Sequence[tuple[Scalar, ...] | None], l2_bytes: int) -> Call
 
 
 def _as_planned(size: int) -> set[int]:
-    """Inside a range, 10 MB becomes 9,999,872 bytes."""
+    """A size, and what a range would round it to: inside one, 10 MB becomes 9,999,872 bytes."""
     return {size, on_grain(size)} if abs(on_grain(size) - size) <= size / 1000 else {size}
 
 

@@ -17,7 +17,7 @@ _ONE_GPU = "peer memory needs two GPUs on one node"
 
 @dataclass(frozen=True, eq=False)
 class Placement:
-    """Sites that are alike for a curve, so that any of them may run it."""
+    """Sites that are alike for a curve, so that any of them may run it. `impossible` says why none can."""
 
     key: str  # The same from one run to the next, for as long as like hardware is there.
     sites: tuple[Site, ...]
@@ -26,14 +26,14 @@ class Placement:
 
 @dataclass(frozen=True)
 class GpuStates:
-    """What decides between like GPUs, by UUID."""
+    """What decides between GPUs of one model, by UUID: which this sweep has used, and which it cannot have."""
 
     kept: frozenset[tuple[str, ...]] = frozenset()  # The GPUs and pairs that this sweep has kept to so far.
     taken: frozenset[str] = frozenset()  # Another sweep has them.
     gone: frozenset[str] = frozenset()
 
     def drawbacks(self, site: Site, topology: str) -> tuple[int, ...]:
-        """The worst first. Waiting for the GPU of the earlier points is better than changing GPU."""
+        """A sort key for sites, lowest best. Waiting for the GPU of the earlier points ranks above changing GPU."""
         of_each = [(gpu.uuid in self.taken, gpu.busy) for gpu in site.gpus.values()]
         is_gone, of_any = not self.gone.isdisjoint(site.uuids), map(any, zip(*of_each, strict=True))
         if topology not in ONE_OF_EACH_KIND:
@@ -47,6 +47,7 @@ class GpuStates:
 def placements(
     topology: Topology, needs_peer: bool, host_numa: str | None, nodes: Sequence[Node], states: GpuStates
 ) -> list[Placement]:
+    """One placement for each curve that a topology value gives: one a GPU for `each`, one a model for `any`."""
     if topology.label in GROUP_APERTURES:
         whole = [each for node in nodes for each in _whole_node(topology.label, host_numa, node)]
         return whole or [Placement("nowhere", (), _ONE_GPU)]
@@ -68,6 +69,7 @@ def placements(
 
 
 def why_unfit_for_group(topology: Topology, workload: Workload, apertures: set[str]) -> str | None:
+    """Why a workload cannot run under a topology of all GPUs at once, such as all_to_host, or None."""
     if topology.label not in GROUP_APERTURES:
         return None
     if not workload.SPANS_GPUS:
@@ -76,7 +78,7 @@ def why_unfit_for_group(topology: Topology, workload: Workload, apertures: set[s
 
 
 def _whole_node(label: str, host_numa: str | None, node: Node) -> Iterator[Placement]:
-    """One for all_to_host, and else one for each GPU as the hub, with the GPUs that it has access to."""
+    """A node's placements for a group: one for all_to_host, else one for each GPU as the hub of its peers."""
     numa = {gpu.index: node.numa_node_for(gpu, host_numa) if host_numa else None for gpu in node.gpus}
     alone = (Site(node=node.name, gpus={"accessor": gpu}, host_numa_node=numa[gpu.index]) for gpu in node.gpus)
     obstacle = next(filter(None, (_obstacle(site, node, False, host_numa) for site in alone)), None)
@@ -112,7 +114,7 @@ def _candidates(topology: Topology, node: Node, needs_peer: bool) -> Iterator[tu
 
 
 def _distance(link: Link) -> tuple[bool, int, int]:
-    """Nearest first. Among equals 0 takes 1 and 2 takes 3, so that pairs can run side by side."""
+    """A sort key for links, nearest first. Among equals 0 takes 1 and 2 takes 3, so pairs can run side by side."""
     rank = -link.lanes if link.is_nvlink else (*_PCIE_NEAREST_FIRST, link.kind).index(link.kind)
     return not link.peer_access, rank, link.accessor ^ link.owner
 

@@ -46,6 +46,8 @@ class Span:
 
 @dataclass(frozen=True)
 class Skip:
+    """A point that will not run, and why."""
+
     point: Point
     site: Site | None
     reason: str
@@ -53,18 +55,22 @@ class Skip:
 
 @dataclass
 class Plan:
+    """What a sweep will run and where, and what it skips."""
+
     spans: list[Span] = field(default_factory=list)
     skips: list[Skip] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # What the user should know about its workloads.
 
     @property
     def size(self) -> int:
+        """How many points will run."""
         return sum(len(span.footprints) for span in self.spans)
 
 
 def make_plan(
     sweep: Sweep, nodes: Sequence[Node], unavailable: Unavailable | None = None, states: GpuStates | None = None
 ) -> Plan:
+    """Expands a sweep's grid over these nodes. `unavailable` may give further reasons to skip a point."""
     refuse_too_many(sweep, [len(node.gpus) for node in nodes], nodes[0].gpus[0].l2_bytes)
     return _Planner(sweep, nodes, unavailable, states or GpuStates()).plan()
 
@@ -174,7 +180,7 @@ def _kept_footprints(
 
 
 def refuse_too_many(sweep: Sweep, gpu_counts: Sequence[int], l2_bytes: int) -> None:
-    """From how many GPUs each node has, since laying out the places of a large cluster takes long."""
+    """Raises InputError for too many points. It needs only GPU counts, as planning a large cluster takes long."""
     refuse_past_limit(on_one_gpu := count_points(sweep))
     sizes_of_nodes = Counter(gpu_counts)
 
@@ -201,7 +207,7 @@ def _curve(setting: Setting, workload: Workload, placement: Placement) -> Curve:
 
 
 def _unfit_parameter(curve: Curve, workload: Workload) -> str | None:
-    """An axis may be shared by workloads that take different values."""
+    """Why a workload cannot take a curve's values, or None. Workloads that share an axis may differ in that."""
     if curve.profiler == "cupti" and workload.IS_PROGRAM:
         return "CUPTI counts inside the worker, so a program needs profiler=ncu"
     for name, value in curve.params.items():

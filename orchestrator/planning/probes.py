@@ -12,7 +12,7 @@ from orchestrator.planning.planner import Plan, Unavailable, make_plan
 
 
 def plan_probes(sweep: Sweep, node: Node, gpu: Gpu, probes: Iterable[Probe], unavailable: Unavailable) -> Plan:
-    """With the sweep's profiler."""
+    """A plan for these probes on one GPU, under the sweep's profiler."""
     alike: dict[tuple[str, tuple[str, ...], bool], list[dict[str, Scalar]]] = defaultdict(list)
     for probe in probes:
         axes = dict(probe.axes) | ({} if probe.footprint is None else {"footprint": probe.footprint})

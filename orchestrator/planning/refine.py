@@ -10,7 +10,10 @@ _FINEST_GAP = 1.04
 
 
 def footprints_around_steps(costs: Mapping[int, float]) -> list[int]:
-    """`costs` is latency, or time a byte, by footprint. Repeating this until it gives nothing always ends."""
+    """New footprints between neighbours whose costs differ by over 10%, to find where a cache ends.
+
+    `costs` is latency, or time a byte, by footprint. Repeating this until it gives nothing always ends.
+    """
     added = set()
     for (small, low), (large, high) in pairwise(sorted(costs.items())):
         if high > _STEP * low and large > _FINEST_GAP * small:

@@ -29,6 +29,8 @@ class _Queue:
 
 @dataclass(frozen=True, eq=False)
 class Batch:
+    """Points that one site runs as one job, and the GPUs and host that it holds meanwhile."""
+
     site: Site
     holds: frozenset[tuple[str, int | str]]
     queue: _Queue
@@ -41,6 +43,8 @@ class Batch:
 
 
 class Scheduler:
+    """Queues a plan's points, and gives out batches for whichever GPUs are idle. It does no I/O."""
+
     def __init__(self, sweep: Sweep, spans: Iterable[Span]) -> None:
         self._sweep = sweep
         self._held: set[tuple[str, int | str]] = set()
@@ -60,6 +64,7 @@ class Scheduler:
 
     @property
     def waiting(self) -> int:
+        """How many points are queued, and in no running batch."""
         return sum(queue.points for queue in self._queues.values())
 
     def take(self, node: str) -> Iterator[Batch]:
@@ -70,7 +75,7 @@ class Scheduler:
                 yield Batch(slot.site, slot.holds, slot.queue, tuple(self._draw(slot.queue)))
 
     def finish(self, batch: Batch, done: Collection[str]) -> bool:
-        """The points whose ids are not in `done` wait again. Says whether that gives idle GPUs something to do."""
+        """Frees a batch's GPUs, and queues its points that are not `done` again. True if idle GPUs now have work."""
         self._held -= batch.holds
         queue, was_empty = batch.queue, not batch.queue.chunks
         for span, start, stop in reversed(batch.chunks):

@@ -11,6 +11,7 @@ from orchestrator.terminal.console import plain_console
 
 
 def print_diagnoses(found: Mapping[str, Sequence[Diagnosis]]) -> None:
+    """Prints a table of checks for each node, with the fix for each that failed, and the count of problems."""
     console = plain_console()
     for node, checks in found.items():
         console.print(node, style="bold")

@@ -39,6 +39,7 @@ _HEADLINES = [
 
 
 def show_explanation(explanation: Explanation, console: Console) -> None:
+    """Prints a file's kernels, errors and findings and what to collect next, or the parts of a metric's name."""
     if explanation.metric:
         _show_metric_name(explanation.metric, console)
         return

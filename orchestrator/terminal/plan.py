@@ -25,13 +25,14 @@ _MOST_LINES = 30
 
 
 def _placed(plan: Plan) -> Iterator[tuple[Span, Site]]:
-    """Where a curve may run on any of several like GPUs, one of them, in turn."""
+    """Each span with one of its sites. Where any of several GPUs may run it, they are shown in turn."""
     turns: dict[int, Iterator[Site]] = {}
     for span in plan.spans:
         yield span, next(turns.setdefault(id(span.sites), cycle(span.sites)))
 
 
 def print_plan_as_json(sweep: Sweep, nodes: Sequence[Node], plan: Plan) -> None:
+    """Prints every point that would run or be skipped, as one JSON object."""
     blank: dict[str, object] = dict.fromkeys((*AXIS_COLUMNS, *sweep.grid.axes))
     points = [
         shared | {"footprint": footprint}
@@ -51,6 +52,7 @@ def print_plan_as_json(sweep: Sweep, nodes: Sequence[Node], plan: Plan) -> None:
 
 
 def print_plan(sweep: Sweep, nodes: Sequence[Node], plan: Plan) -> None:
+    """Prints the first curves and where they run, the reasons for skips, and a rough duration."""
     console = plain_console()
     if nodes[0].source == "recorded":
         console.print(recorded_notice(nodes), style="bold yellow", soft_wrap=True)

@@ -8,10 +8,13 @@ from types import ModuleType
 
 
 class ImportedFiles:
+    """The modification times of the files behind this process's modules."""
+
     def __init__(self) -> None:
         self._modified: dict[str, int | None] = {}
 
     def note(self) -> None:
+        """Remembers the modules that were imported since the last call."""
         for module in list(sys.modules.values()):
             # Not through the module itself, since any attribute sets off a lazy import. cffi's are no real modules.
             variables = object.__getattribute__(module, "__dict__") if issubclass(type(module), ModuleType) else {}
@@ -20,6 +23,7 @@ class ImportedFiles:
                 self._modified[loader.path] = _modified(loader.path)
 
     def have_changed(self) -> bool:
+        """Whether any remembered file was modified since. A deleted one does not count."""
         return any(_modified(path) not in (then, None) for path, then in self._modified.items())
 
 

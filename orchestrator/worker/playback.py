@@ -11,6 +11,8 @@ from orchestrator.worker.serve import serve
 
 
 class PlaybackBackend:
+    """A Backend that answers from the recording, and touches no GPU."""
+
     def __init__(self) -> None:
         self._recording = Recording({})
 

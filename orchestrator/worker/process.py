@@ -20,6 +20,8 @@ _EXIT_WAIT_S = 10
 
 
 class WorkerLostError(CachesweepError):
+    """A worker died, hung or faulted. `point` is the one that it had last started, if any."""
+
     def __init__(self, reason: str, point: str | None = None, *, caused_by_point: bool = False) -> None:
         super().__init__(reason)
         self.point, self.caused_by_point = point, caused_by_point
@@ -36,6 +38,8 @@ class Handover:
 
 
 class Worker:
+    """A handle on one worker process, through the pipes that carry its requests and replies."""
+
     def __init__(self, requests: int, replies: int, output: int) -> None:
         self._requests = Connection(requests, readable=False)
         self._replies = Connection(replies, writable=False)
@@ -45,6 +49,7 @@ class Worker:
 
     @classmethod
     def start(cls, module: str, env: Mapping[str, str] | None = None) -> "Worker":
+        """Starts `python -m module` in a process session of its own. The module calls `serve`."""
         (their_requests, requests), (replies, their_replies) = os.pipe(), os.pipe()
         with tempfile.TemporaryFile() as output:
             worker = cls(requests, replies, os.dup(output.fileno()))
@@ -63,13 +68,17 @@ class Worker:
         return worker
 
     def handover(self) -> Handover:
-        """Lets CUDA start in a worker while Ray, whose agent will own it, is still starting."""
+        """What another process needs to `adopt` this worker.
+
+        Lets CUDA start in a worker while Ray, whose agent will own it, is still starting.
+        """
         fds = (self._requests.fileno(), self._replies.fileno(), self._output)
         requests, replies, output = (f"/proc/{os.getpid()}/fd/{fd}" for fd in fds)
         return Handover(requests, replies, output, self._unanswered)
 
     @classmethod
     def adopt(cls, handover: Handover) -> "Worker":
+        """Opens the pipes of a worker that another process started."""
         # Opened without blocking, which a pipe whose other end has died would do for ever.
         ends = (
             (handover.requests, os.O_WRONLY),
@@ -84,12 +93,14 @@ class Worker:
         return worker
 
     def send(self, method: str, *arguments: object) -> None:
+        """Asks for a method of the worker's Backend, without waiting for its answer."""
         self._unanswered += 1
         # A dead worker shows when its answer is read.
         with contextlib.suppress(OSError):
             self._requests.send((method, arguments))
 
     def call(self, method: str, *arguments: object, patience_s: float = START_TIMEOUT_S) -> Any:
+        """Calls a method of the worker's Backend, and waits for what it returns."""
         self.send(method, *arguments)
         return self.receive(patience_s)
 
@@ -123,6 +134,7 @@ class Worker:
             os.close(self._output)
 
     def close(self) -> None:
+        """Ends the worker. If this process started it, waits until it has gone and its GPU is free."""
         self.let_go()
         if self._process:
             # Its GPU is free only once it has gone.

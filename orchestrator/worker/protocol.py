@@ -23,16 +23,23 @@ SOME_POINT = "some point"
 
 
 class PoisonedError(Exception):
-    """The process can do no more GPU work."""
+    """The worker can do no more GPU work, as after a kernel fault, and has to be replaced."""
 
 
 class Backend(Protocol):
-    def describe(self, settings: ProfilerSettings) -> Node: ...
+    """What a worker process can be asked to do. There is one for real GPUs, and one for the recording."""
 
-    def prepare(self, job: Job) -> None: ...
+    def describe(self, settings: ProfilerSettings) -> Node:
+        """Finds this node's GPUs, links and software."""
 
-    def run(self, job: Job, heartbeat: Heartbeat) -> BatchResult: ...
+    def prepare(self, job: Job) -> None:
+        """Does the slow parts of a first job ahead of it, such as compiling and starting CUPTI."""
 
-    def diagnose_node(self, node: Node, settings: ProfilerSettings) -> list[Diagnosis]: ...
+    def run(self, job: Job, heartbeat: Heartbeat) -> BatchResult:
+        """Measures as many of the job's points as it has time for, naming each to `heartbeat` first."""
 
-    def diagnose_gpu(self, gpu: Gpu) -> list[Diagnosis]: ...
+    def diagnose_node(self, node: Node, settings: ProfilerSettings) -> list[Diagnosis]:
+        """The checks of `doctor` for the node as a whole."""
+
+    def diagnose_gpu(self, gpu: Gpu) -> list[Diagnosis]:
+        """The checks of `doctor` for one GPU."""

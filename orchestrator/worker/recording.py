@@ -17,11 +17,13 @@ _NAME = "recorded"
 
 
 def _curve_key(curve: Curve, fingerprint: str) -> str:
-    """With the workload's fingerprint, so that a changed kernel never gets another's numbers."""
+    """A curve's key in the recording. It has the fingerprint, so a changed kernel never gets old numbers."""
     return digest(fingerprint, curve.aperture, curve.cache_control, curve.host_numa, curve.params)
 
 
 class Recording:
+    """The recorded node and its outcomes. A point may have several takes, one for each profiler and counter set."""
+
     def __init__(self, workloads: dict[str, Workload]) -> None:
         content = json.loads(lzma.decompress(RECORDING.read_bytes()))
         self.node = Node.model_validate(content["node"])
@@ -29,6 +31,7 @@ class Recording:
         self.use(workloads)
 
     def use(self, workloads: dict[str, Workload]) -> None:
+        """Sets the workloads whose points are looked up from now on."""
         self._fingerprints = {name: workload.fingerprint() for name, workload in workloads.items()}
 
     def _takes_of(self, point: Point) -> list[dict[str, Any]]:
@@ -37,10 +40,11 @@ class Recording:
         return [take for take in takes if curve.profiler in ("none", take["profiler"]) or _suits_auto(curve, take)]
 
     def why_unavailable(self, point: Point) -> str | None:
+        """The reason to skip a point that was not recorded, or None for one that was."""
         return None if self._takes_of(point) else "not in the recording, and there is no GPU here to measure it"
 
     def play(self, point: Point, counters: Sequence[str]) -> Outcome:
-        """The one take that has the most of `counters`. Takes are never mixed."""
+        """A point's outcome, from the one take that has the most of `counters`. Takes are never mixed."""
         take = max(
             self._takes_of(point),
             key=lambda take: (
@@ -66,7 +70,10 @@ def _suits_auto(curve: Curve, take: dict[str, Any]) -> bool:
 
 
 def write_recording(path: Path, node: Node, measured: Iterable[tuple[Curve, str, Outcome]], adds: bool = False) -> int:
-    """`measured` gives each outcome with its curve and its workload's fingerprint. `adds` keeps today's takes."""
+    """Saves measured outcomes as a recording, without host name or UUID, and gives how many takes are new.
+
+    `measured` gives each outcome with its curve and its workload's fingerprint. `adds` keeps today's takes.
+    """
     kept = Recording({}) if adds else None
     takes = kept.takes if kept else {}
     node = kept.node if kept else node

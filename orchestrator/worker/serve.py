@@ -14,6 +14,7 @@ from orchestrator.worker.protocol import Backend, PoisonedError, Reply
 
 
 def serve(backend: Backend) -> NoReturn:
+    """A worker's main loop: answers requests from the pipes that argv names, until they close or the GPU faults."""
     requests_fd, replies_fd = (int(argument) for argument in sys.argv[1:3])
     _fork_watchdog(requests_fd, replies_fd)
     gc.set_threshold(100_000)  # A batch makes many small objects and few cycles, and the GPU idles in each collection.

@@ -16,19 +16,22 @@ _DEATHS_WITH_NO_POINT = 3
 
 
 class Supervisor:
+    """Runs one GPU's jobs in a worker. When that is lost it starts another, and fails the point at fault."""
+
     def __init__(self, start: Callable[[], Worker], running: Worker | None = None) -> None:
         self._start, self._worker = start, running
         self._is_stopped = False
 
     @property
     def worker(self) -> Worker:
+        """The live worker, which is started if there is none."""
         if self._is_stopped:
             raise CachesweepError("The sweep is stopping.")
         self._worker = self._worker or self._start()
         return self._worker
 
     def prepare(self, job: Job) -> None:
-        """Only a head start: whatever goes wrong here shows again in the first job."""
+        """Warms the worker up for a job. Errors are dropped, since they show again when the job runs."""
         try:
             self.worker.call("prepare", job)
         except CachesweepError:
@@ -56,11 +59,12 @@ class Supervisor:
                 return result
 
     def stop(self) -> None:
-        """Unlike `close`, no new worker takes over a job that is running."""
+        """Ends the worker for good. Unlike after `close`, no new one takes over a job that is running."""
         self._is_stopped = True
         self.close()
 
     def close(self) -> None:
+        """Ends the worker. The next job starts another."""
         if self._worker:
             self._worker.close()
         self._worker = None

@@ -20,10 +20,13 @@ _LONGEST_QUOTE = 300
 
 
 def unreadable(line: str, cause: str, fix: str) -> Problem:
+    """The Problem for a line of a file that could not be read. A long line is cut."""
     return Problem("unreadable-line", line[:_LONGEST_QUOTE], cause, fix)
 
 
 class ProfileBuilder:
+    """Collects the values that a reader finds into a Profile, in base units and with one decimal mark."""
+
     def __init__(self) -> None:
         self.profile = Profile()
         self._locale = Locale()
@@ -32,6 +35,7 @@ class ProfileBuilder:
         self._summaries: dict[tuple[str, str], Kernel] = {}
 
     def new_kernel(self, name: str, launch_id: str | None = None, invocations: str = "") -> Kernel:
+        """Adds a launch with no metrics yet, or with `invocations` a summary of several."""
         digits = re.sub(r"[\s,.']", "", invocations)
         count = int(digits) if digits.isdecimal() and len(digits) < 20 else None
         kernel = Kernel(name.strip() or UNNAMED, {}, id=launch_id, invocations=count)
@@ -39,7 +43,11 @@ class ProfileBuilder:
         return kernel
 
     def nvprof_kernel(self, device: str, name: str, invocations: str, metric: str) -> Kernel:
-        """nvprof lists a kernel once for events and once for metrics. A repeated metric is another run."""
+        """The kernel that a row of nvprof's belongs to.
+
+        nvprof lists a kernel once for events and once for metrics, so those are joined. A repeated metric is another
+        run.
+        """
         self.profile.tool = "nvprof"
         kernel = self._summaries.get((device, name))
         if kernel is None or metric in kernel.metrics:
@@ -54,6 +62,7 @@ class ProfileBuilder:
         return known
 
     def add(self, kernel: Kernel, name: str, unit: str, value: str, low: str = "", high: str = "") -> None:
+        """Gives a kernel a metric as it was printed, unless it has one. `low` and `high` are a summary's range."""
         if not unit and self.profile.tool == "nvprof" and (own := split_unit(value.rpartition(",")[2])[1]):
             self.profile.units.setdefault(self.metric(name, "")[0], parse_unit(own).base)
         key, column = self.metric(name, unit)
@@ -66,9 +75,11 @@ class ProfileBuilder:
             kernel.minimum[key], kernel.maximum[key] = values[low], values[high]
 
     def report(self, line: str, cause: str, fix: str) -> None:
+        """Notes a line that could not be read, for the user to see."""
         self.profile.errors.append(unreadable(line, cause, fix))
 
     def finish(self) -> Profile:
+        """Reads the values that waited for the file's decimal mark, and gives the Profile."""
         locale = self._locale
         locale.mark = locale.mark or locale.implied
         for kernel in self.profile.kernels:

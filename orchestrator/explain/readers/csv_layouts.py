@@ -25,16 +25,21 @@ _NVTX_RANGE = re.compile(r"[^:]*:(.*):[^:]*:[^:]*:(?:none:none|A?RGB:\w+):[^:]*:
 
 
 class CsvLayout(ABC):
+    """One shape of table. It takes the rows under its header, and adds their values to a ProfileBuilder."""
+
     width: int  # The fewest cells that a whole row has.
 
     @abstractmethod
-    def add(self, cells: list[str]) -> None: ...
+    def add(self, cells: list[str]) -> None:
+        """Reads one row, which has at least `width` cells."""
 
     def close(self) -> None:  # noqa: B027 (most tables hold no rows back)
         """Called after the last row."""
 
 
 class Header:
+    """A table's column titles, and which columns hold a launch's kernel name, id and NVTX ranges."""
+
     def __init__(self, cells: list[str]) -> None:
         self.cells = [cell.strip() for cell in cells]
         self.titles = [" ".join(cell.lower().replace("_", " ").split()) for cell in cells]
@@ -45,9 +50,11 @@ class Header:
         self.nvtx = next((at for at, title in enumerate(self.titles) if "push/pop range" in title), None)
 
     def find(self, *titles: str) -> int | None:
+        """The index of the first of these lower-case titles that the table has, or None."""
         return next((self.titles.index(title) for title in titles if title in self.titles), None)
 
     def start_kernel(self, builder: ProfileBuilder, cells: list[str], invocations: str = "") -> Kernel:
+        """Adds the launch that a row names, with no metrics yet."""
         kernel = builder.new_kernel(_cell(cells, self.kernel), _cell(cells, self.id).strip() or None, invocations)
         if self.nvtx is not None:
             quoted = _cell(cells, self.nvtx).split('"')[1::2]
@@ -178,12 +185,13 @@ class TimeSummaryTable(CsvLayout):
 
 
 def split_title(title: str) -> tuple[str, str]:
+    """Splits a title such as `Duration [us]` into name and unit. The unit may be empty."""
     match = _TITLE_WITH_UNIT.fullmatch(title)
     return (match[1], match[2]) if match else (title, "")
 
 
 def is_metric_title(title: str) -> bool:
-    """Titles with a colon are NVTX columns, or lists of other metrics (`group:`, `breakdown:`)."""
+    """Whether a column holds a metric. Titles with a colon are NVTX columns, or lists such as `group:`."""
     return title.lower() not in _IDENTITY_TITLES and (":" not in title or title.startswith("pmsampling:"))
 
 

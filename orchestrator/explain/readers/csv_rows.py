@@ -20,7 +20,7 @@ csv.field_size_limit(2**31 - 1)
 
 
 def read_csv_tables(lines: Iterable[str], builder: ProfileBuilder) -> list[str]:
-    """Gives back the lines that are in no table."""
+    """Reads every profiler CSV table into `builder`, and gives back the lines that are in none."""
     feed: _Feed | None = None
     others = []
     for number, line in enumerate(lines, start=1):
@@ -106,7 +106,7 @@ class _Feed:
         return any(map(str.strip, cells[self._titles :]))
 
     def _is_broken_row(self, line: str, cells: list[str], closed: bool, overflows: bool) -> bool:
-        """As against a program's output, or the small tables that some of ncu's sections add."""
+        """Whether a line that does not fit is a damaged row, and not a program's output or a section's small table."""
         if isinstance(self.table, TransposedTable):
             return (overflows or not closed) and "__" in cells[0]
         if not closed:

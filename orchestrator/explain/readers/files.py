@@ -25,6 +25,7 @@ _OTHER_KINDS = {
 
 
 def read_bytes(path: Path) -> bytes:
+    """The content of a file or pipe. Raises InputError where it is missing, empty or too large."""
     try:
         if path.exists() and not (path.is_file() or path.is_fifo()):
             raise InputError(f"{path}: is {'a folder' if path.is_dir() else 'a device'}, not a file.")

@@ -12,6 +12,8 @@ _Row = tuple[str, str, Sequence[str]]
 
 
 class Launches:
+    """Sorts rows of text into launches. A section that repeats, or a metric with a new value, starts the next."""
+
     def __init__(self, builder: ProfileBuilder) -> None:
         self.current: Kernel | None = None
         self.in_section = False
@@ -24,14 +26,17 @@ class Launches:
         self._from_sentences: list[tuple[str, str, str]] = []
 
     def start(self, name: str = "", invocations: str = "") -> Kernel:
+        """Begins a launch, which gets the rows that follow."""
         self.current = self._builder.new_kernel(name, invocations=invocations)
         self._sections, self._repeats, self._doubtful = set(), [], []
         return self.current
 
     def end(self) -> None:
+        """Ends the current launch, as a line of ncu's log does."""
         self.current, self.in_section, self._sections, self._doubtful = None, False, set(), []
 
     def enter_section(self, title: str) -> None:
+        """Notes a section's heading. One that the launch already had means that another launch begins."""
         if title in self._sections:
             self.end()
         self.in_section = True
@@ -39,7 +44,7 @@ class Launches:
             self._sections.add(title)
 
     def add(self, name: str, unit: str, values: Sequence[str]) -> None:
-        """`values` is one value, or a minimum, a maximum and an average."""
+        """Adds a metric's row. `values` is one value, or a minimum, a maximum and an average."""
         kernel = self.current
         if kernel is None and not (self.in_section or _is_counter(name)):
             self._doubtful.append((name, unit, values))
@@ -67,6 +72,7 @@ class Launches:
         self._builder.add(kernel, name, unit, values[-1], *values[:-1])
 
     def add_side_by_side(self, name: str, unit: str, values: Sequence[str]) -> None:
+        """Adds a row of a table that has a column for each launch."""
         if not (self._columns or self.in_section or _is_counter(name)):
             return
         if self._columns and self._builder.metric(name, unit)[0] in self._columns[0].metrics:
@@ -76,10 +82,11 @@ class Launches:
             self._builder.add(kernel, name, unit, value)
 
     def add_from_sentence(self, name: str, unit: str, value: str) -> None:
-        """These wait for the end, because a question often quotes a value from its own table."""
+        """Keeps a value from prose until `close`, because a question often quotes one from its own table."""
         self._from_sentences.append((name, unit, value))
 
     def close(self) -> None:
+        """Adds the values from sentences that no row already has."""
         kernels = self._builder.profile.kernels
         from_rows = list(kernels)
         kernel = kernels[0] if len(kernels) == 1 else None

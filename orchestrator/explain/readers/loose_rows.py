@@ -37,6 +37,8 @@ _LABEL = re.compile(rf"[-*|\s]*({_TITLE_WORD}(?: {_TITLE_WORD}){{0,9}})")
 
 
 class LooseRow(NamedTuple):
+    """A metric found outside a table, with its unit and values as they were written."""
+
     name: str
     unit: str = ""
     values: tuple[str, ...] = ()  # Empty where the metric is only named.
@@ -44,7 +46,7 @@ class LooseRow(NamedTuple):
 
 
 def named_rows(text: str) -> Iterator[LooseRow]:
-    """One for each metric's name in the line. A value that makes no sense is passed on, to be reported."""
+    """A row for each metric's name in the line. A value that makes no sense is passed on, to be reported."""
     found = [(match, name) for match in _CANDIDATE.finditer(text) if (name := _metric_name(match))]
     # A label beside a name describes it.
     found = [(match, name) for match, name in found if not match["label"]] or found
@@ -162,7 +164,7 @@ def _is_value_alone(text: str) -> bool:
 
 
 def _is_damaged_row(after: str) -> bool:
-    """As against a sentence that starts with a metric's name."""
+    """Whether the text after a metric's name looks like a row's cells, and not like the rest of a sentence."""
     words = _without_punctuation(after).split()
     has_unit = len(words) > 1 and parse_unit(words[0]).is_known
     return has_unit or any(map(_NUMBER_WORD.match, words[:2]))

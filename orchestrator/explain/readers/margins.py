@@ -22,7 +22,7 @@ _MARKUP |= {"\u2502": "|", "\u2503": "|", "\u2212": "-", "<td>": "|", "</td>": "
 
 
 def bare_lines(text: str) -> list[str]:
-    """The lines as the tool printed them. Those of ranks that wrote at once come a rank at a time."""
+    """The lines as the tool printed them. Where several ranks wrote at once, each rank's lines are put together."""
     for typed, meant in _MARKUP.items():
         if typed[0] in text:
             text = text.replace(typed, meant)
@@ -49,7 +49,7 @@ def _margin_shapes(lines: list[str]) -> Iterator[str]:
 
 
 def _by_writer(lines: list[str], margin: re.Pattern[str]) -> list[str]:
-    """A line number makes each line a writer of its own, which keeps their order."""
+    """The lines without their margins, grouped by the rank that the margin names. Numbered lines keep their order."""
     writers: dict[str, list[str]] = {}
     current = writers[""] = []
     for line in lines:

@@ -24,6 +24,7 @@ _SLOWEST_BYTES_A_SECOND = 100_000
 
 
 def decompressed(data: bytes) -> bytes:
+    """Unpacks zstd data, and gives anything else back as it is."""
     if not data.startswith(_ZSTD_MAGIC):
         return data
     import pyarrow as pa  # Slow to load, and no sweep's worker comes here.
@@ -41,7 +42,7 @@ def decompressed(data: bytes) -> bytes:
 
 
 def read_report(data: bytes) -> Profile:
-    """NVIDIA's library runs in a child: it can crash on a damaged report, and it clashes with CUPTI."""
+    """Reads a .ncu-rep. NVIDIA's library runs in a child: it can crash on a damaged one, and clashes with CUPTI."""
     try:
         commands = [command for header in _block_headers(data) for command in _command_lines(header)]
     except IndexError:
@@ -73,7 +74,7 @@ def read_report(data: bytes) -> Profile:
 
 
 def _block_headers(data: bytes) -> Iterator[dict[int, int | bytes]]:
-    """Raises IndexError for a cut report, which the library reads up to the cut without a word."""
+    """Each block's header. Raises IndexError for a cut report, which the library would silently read in part."""
     at = len(MAGIC) + 4 + _length_at(data, len(MAGIC))
     while at < len(data):
         end = at + 4 + _length_at(data, at)
@@ -86,7 +87,7 @@ def _block_headers(data: bytes) -> Iterator[dict[int, int | bytes]]:
 
 
 def _command_lines(header: dict[int, int | bytes]) -> list[str]:
-    """The library does not give them."""
+    """The ncu command line in a block's header, if it has one. NVIDIA's library does not give it."""
     session = header.get(_SESSION_FIELD)
     command = _fields(session).get(_COMMAND_LINE_FIELD) if isinstance(session, bytes) else None
     return [command.decode(errors="replace")] if isinstance(command, bytes) else []

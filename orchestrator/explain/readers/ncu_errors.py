@@ -125,6 +125,7 @@ _METRIC_LIST = re.compile(r"to access the following \d+ metrics?: ?([\w.:, ]+)|F
 
 
 def problem_of(kind: str, message: str) -> Problem:
+    """A known kind of profiler error with its cause and fix. `message` is what the profiler said."""
     failure = _FAILURES[kind]
     return Problem(kind, message, failure.cause, failure.fix)
 

@@ -26,6 +26,7 @@ _LOG_LINE = re.compile(r"==\w+==|={8} (?:Error|Warning)|=+$")
 
 
 def read_ncu_text(lines: Iterable[str], builder: ProfileBuilder) -> None:
+    """Reads ncu's text tables into `builder`, and any metrics that stand in loose lines and sentences."""
     page = _Page(builder)
     for line in lines:
         page.read(line.rstrip())
@@ -82,7 +83,7 @@ class _Page:
             self._launches.add(name, unit, values)
 
     def _is_advice(self, text: str, indent: int) -> bool:
-        """ncu's advice quotes metrics, rounded and with no units, in paragraphs and in tables of its own."""
+        """Whether a line is part of ncu's advice, which quotes metrics rounded and with no units, and is skipped."""
         after_blank, self._after_blank = self._after_blank, not text
         if self._advice_indent is not None:
             goes_on = indent > self._advice_indent or (indent == self._advice_indent and not after_blank)

@@ -44,10 +44,12 @@ _AFTER_UNIT = re.compile(r"(?<=[%sB]),")
 
 
 def is_number(text: str) -> bool:
+    """Whether the text is a number with either decimal mark, `.` or `,`."""
     return any(pattern.fullmatch(text) for pattern in _NUMBER.values())
 
 
 def is_missing(text: str) -> bool:
+    """Whether the text is one of the ways to print no value, such as `n/a` or `nan`."""
     return text.removeprefix("(!)").strip().lower() in _MISSING
 
 
@@ -66,6 +68,7 @@ class Locale:
     met_unreadable: bool = False
 
     def learn(self, mark: str, text: str) -> None:
+        """Notes the decimal mark that a number shows. Raises InputError where an earlier one showed the other."""
         if self.mark is None:
             self.mark, self.shown_by = mark, text
         elif self.mark != mark:
@@ -132,6 +135,7 @@ class Column(dict[str, Printed]):
         return values if self._unit.factor == 1 else [value * self._unit.factor for value in values]
 
     def read(self, text: str) -> MetricValue | Unreadable:
+        """One printed value in base units: a number, a list for instances, text where allowed, or None if missing."""
         if (number := self._number(text, self._unit)) is not None:
             return number if math.isfinite(number) else None
         if is_missing(text) or _INSTANCE_COUNT_ALONE.fullmatch(text):

@@ -19,7 +19,7 @@ _ROW_START = re.compile(r"\d+\s+[a-z][a-z0-9]*_[a-z0-9]")
 
 
 def read_nvprof_text(lines: Iterable[str], builder: ProfileBuilder) -> list[str]:
-    """Gives back the lines that are in no table."""
+    """Reads nvprof's text tables into `builder`, and gives back the lines that are in none."""
     page = _Page(builder)
     return [line for line in lines if not page.read(line.strip())]
 

@@ -20,7 +20,7 @@ _HEAD_LINES = 200
 
 
 def read_profile(path: Path) -> Profile:
-    """A file with only errors, or only metrics' names, gives those. One with nothing raises InputError."""
+    """Reads a report, CSV or text. One with only errors or metric names gives those; with nothing, InputError."""
     data = read_bytes(path)
     is_report = False
     try:
@@ -39,7 +39,7 @@ def read_profile(path: Path) -> Profile:
 
 
 def _read_lines(lines: list[str]) -> Profile:
-    """A question may hold several layouts, so each reader takes the lines that the one before it left."""
+    """Reads text. A paste may hold several layouts, so each reader takes the lines that the one before it left."""
     _refuse_source_page(lines[:_HEAD_LINES])
     builders = from_csv, from_nvprof, from_text = ProfileBuilder(), ProfileBuilder(), ProfileBuilder()
     outside_csv = read_csv_tables(lines, from_csv)

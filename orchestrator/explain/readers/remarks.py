@@ -20,16 +20,20 @@ _MORE_NUMBER = re.compile(
 
 
 class Stated(NamedTuple):
+    """A value at the start of some text: its digits, its unit if it has one, and the text that follows."""
+
     digits: str  # Not yet known to be a number in any locale.
     unit: str
     remark: str
 
     @property
     def stands_alone(self) -> bool:
+        """Whether the value is complete, unlike the first number of `4.2 million` or `900 -> 500`."""
         return bool(_REMARK_START.match(self.remark)) and not _MORE_NUMBER.match(self.remark)
 
 
 def leading_value(text: str) -> Stated | None:
+    """The value that a text starts with, or None."""
     value = _VALUE.match(text)
     if value is None:
         return None

@@ -24,16 +24,18 @@ class Unit:
 
     @property
     def is_scaled(self) -> bool:
+        """Whether a printed value has to be converted to be in `base`."""
         return self.exponent != 0 or self.factor != 1
 
     @property
     def is_known(self) -> bool:
+        """Whether it is a unit that profilers print, and not just a word after a number."""
         return all(part.lower() in _KNOWN for part in self.base.split("/"))
 
 
 @lru_cache(maxsize=1024)
 def parse_unit(text: str, kilobyte: int = 1000) -> Unit:
-    """`kilobyte` is what KB means: 1024 to nvprof."""
+    """Reads a printed unit such as `Mbyte` or `GB/s`. `kilobyte` is what KB means: 1024 to nvprof."""
     above, slash, below = (part.strip() for part in text.partition("/"))
     top = _single_unit(above, kilobyte)
     if not slash:

@@ -26,7 +26,7 @@ _BARE_COUNTER = re.compile(r"\w+__(?:t_|bytes)\w*|\w+_lookup_(?:hit|miss)")
 
 
 def apply_rules(metrics: Mapping[str, object]) -> list[Finding]:
-    """Only numbers that cannot be trusted give a `problem`."""
+    """What the rules find in one kernel's counters. Only numbers that cannot be trusted give a `problem`."""
     checks, full_names = _checks_for(tuple(metrics))
     if not full_names:
         return [finding for check in checks if (finding := check(metrics))]
@@ -39,7 +39,7 @@ def apply_rules(metrics: Mapping[str, object]) -> list[Finding]:
 
 @lru_cache(maxsize=256)
 def _checks_for(metric_names: tuple[str, ...]) -> tuple[list[Check], dict[str, str]]:
-    """Also the full names of counters that were typed without their roll-up."""
+    """The checks that apply to these metrics, and the full names of counters typed without their roll-up."""
     names = Names(metric_names)
     bare = filter(_BARE_COUNTER.fullmatch, metric_names)
     full_names = {name: name + (".pct" if name.endswith("hit_rate") else ".sum") for name in bare}

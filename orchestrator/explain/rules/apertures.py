@@ -23,6 +23,7 @@ _LEAST_UNFILTERED_MISSES = 32
 
 
 def sysmem_not_in_l2(names: Names) -> Check | None:
+    """Notes that accesses to host memory hardly ever hit L2, which is usual over PCIe."""
     miss_names = names.matching(
         rf"{_SECTORS}_srcunit_tex_aperture_sysmem\w*_lookup_miss\.sum",
         rf"{_SECTORS}\w*_aperture_sysmem\w*_lookup_miss\.sum",
@@ -78,6 +79,7 @@ def lacks_nvlink(metrics: Metrics) -> bool:
 
 
 def peer_counters_zero(names: Names) -> Check | None:
+    """Notes that L2's peer counters read 0, which does not rule out traffic over NVLink."""
     peer_names = names.matching(r"(sys)?lts__\w*(aperture_peer|_peer)\w*\.sum")
     nvlink_names = names.matching(NVLINK_BYTES)
     issued_names = names.matching(L1_LOAD_MISSES)
@@ -121,6 +123,7 @@ def peer_counters_zero(names: Names) -> Check | None:
 
 
 def background_traffic(names: Names) -> Check | None:
+    """Notes that srcnode_gpc's sysmem counts include the launch's own traffic."""
     wide_names = names.matching(r"(sys)?lts__t_(sectors|requests)_srcnode_gpc_aperture_sysmem(_lookup_\w+)?\.sum")
 
     def check(metrics: Metrics) -> Finding | None:

@@ -30,6 +30,7 @@ _SAME_START = (
 
 
 def hits_plus_misses(names: Names) -> Check | None:
+    """Flags hits and misses that do not add up to their total, since they come from different passes."""
     triples = [
         (hit, sibling(hit, "miss"), sibling(hit, ""))
         for hit in names.matching(r"\w+_lookup_hit\.sum")
@@ -82,7 +83,10 @@ def _gap_finding(untrusted: bool, gap: float, evidence: dict[str, float]) -> Fin
 
 
 def hits_yet_dram(names: Names) -> Check | None:
-    """The cold pass of kernel replay may be the one that counts DRAM, and leave hits and misses in agreement."""
+    """Flags reads that all hit L2 while DRAM delivered the same bytes.
+
+    The cold pass of kernel replay may be the one that counts DRAM, and leave hits and misses in agreement.
+    """
     groups = (
         names.matching(r"lts__t_sectors_srcunit_tex_op_read\.sum", L1_LOAD_MISSES),
         names.matching(r"lts__t_sectors_srcunit_tex_lookup_hit\.sum"),
@@ -112,6 +116,7 @@ def hits_yet_dram(names: Names) -> Check | None:
 
 
 def hit_rate_over_100(names: Names) -> Check | None:
+    """Flags a hit rate above 100%, which is a problem only when it is well above."""
     rates = names.matching(r"[\w.]*hit_?rate([._]pct)?|[^_]*Hit Rate")
 
     def check(metrics: Metrics) -> Finding | None:
@@ -135,6 +140,7 @@ def hit_rate_over_100(names: Names) -> Check | None:
 
 
 def l1_misses_vs_l2(names: Names) -> Check | None:
+    """Explains why the sectors that missed L1 differ from those that L2 counted."""
     l1_names = names.matching(L1_LOAD_MISSES, r"l1tex__t_sectors_lookup_miss\.sum")
     l2_names = names.matching(
         r"lts__t_sectors_srcunit_tex_op_read\.sum",

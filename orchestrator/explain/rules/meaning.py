@@ -23,6 +23,7 @@ _LARGE_WRITE_BACK = 2**24  # More than earlier kernels' dirty lines usually acco
 
 
 def overall_hit_rate(names: Names) -> Check | None:
+    """Notes where L2's overall hit rate is far from that of the kernel's own accesses."""
     overall_names = names.matching(L2_HIT_RATE)
 
     def check(metrics: Metrics) -> Finding | None:
@@ -43,7 +44,7 @@ def overall_hit_rate(names: Names) -> Check | None:
 
 
 def _kernels_hit_rate(metrics: Metrics) -> float | None:
-    """None where the counters are missing or contradict each other."""
+    """The L2 hit rate of the kernel's own accesses. None where the counters are missing or disagree."""
     hits, misses = number(metrics, _KERNELS_HITS), number(metrics, _KERNELS_MISSES)
     total = number(metrics, _KERNELS_SECTORS)
     lookups = total if hits is None or misses is None else hits + misses
@@ -53,6 +54,7 @@ def _kernels_hit_rate(metrics: Metrics) -> float | None:
 
 
 def stores_count_as_hits(names: Names) -> Check | None:
+    """Notes that a high L2 hit rate comes from stores, which count as hits at any size."""
     hit_names = names.matching(
         r"(sys)?lts__t_sectors_srcunit_tex\w*_op_write_lookup_hit\.sum",
         r"(sys)?lts__t_sectors\w*_op_write_lookup_hit\.sum",
@@ -101,6 +103,7 @@ def stores_count_as_hits(names: Names) -> Check | None:
 
 
 def percent_of_peak(names: Names) -> Check | None:
+    """Notes that a cache's throughput is a share of its own peak, and not of the memory bus's."""
     peak = r"\.(avg|sum)\.pct_of_peak_sustained_\w+"
     candidates = names.matching(
         rf"lts__throughput{peak}|L2 Cache Throughput|SOL L2( Cache)?",
@@ -126,6 +129,7 @@ def percent_of_peak(names: Names) -> Check | None:
 
 
 def kepler_hit_rates(names: Names) -> Check | None:
+    """Says which of nvprof's Kepler hit rates covers ordinary global loads."""
     rate_names = names.matching("l2_l1_read_hit_rate|l2_texture_read_hit_rate|l1_cache_global_hit_rate")
 
     def check(metrics: Metrics) -> Finding | None:

@@ -16,6 +16,8 @@ NVLINK_BYTES = r"nvl[rt]x__bytes\w*\.sum(\.per_second)?"
 
 
 class Names:
+    """The names of the metrics that a kernel has, for a rule to search."""
+
     def __init__(self, names: Iterable[str]) -> None:
         self._names = dict.fromkeys(names)
 
@@ -34,20 +36,25 @@ Rule = Callable[[Names], Check | None]
 
 
 class CounterValue(NamedTuple):
+    """A counter's name with its value, as a finding quotes it."""
+
     name: str
     value: float
 
 
 def number(metrics: Metrics, name: str) -> float | None:
+    """A metric's value, or None where it is missing, NaN or not a number."""
     value = metrics.get(name)
     return value if isinstance(value, (int, float)) and value == value else None
 
 
 def values_of(metrics: Metrics, names: Iterable[str]) -> list[CounterValue]:
+    """Those of the named counters that have a number."""
     return [CounterValue(name, value) for name in names if (value := number(metrics, name)) is not None]
 
 
 def first(metrics: Metrics, names: Iterable[str]) -> CounterValue | None:
+    """The first of the named counters that has a number, or None."""
     for name in names:
         if (value := number(metrics, name)) is not None:
             return CounterValue(name, value)

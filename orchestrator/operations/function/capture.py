@@ -42,7 +42,7 @@ _first_seen: dict[str, tuple[object, str]] = {}
 
 
 def captured(function: Callable[..., Any], name: str, labelled: Mapping[str, Mapping[object, object]]) -> Code:
-    """Raises InputError where something that the function uses cannot leave this process."""
+    """A function as it travels to workers. Raises InputError where something that it uses cannot be pickled."""
     folders, settings = local_folders(), libraries.settings()
     pickler = _pickled(Loaded(function, settings, labelled), name)
     modules = local_modules(pickler.imports, folders)
@@ -79,7 +79,10 @@ def _pickled(value: object, name: str, most_bytes: int = MOST_CODE_BYTES) -> "_P
 
 
 def _variables_of(modules: Mapping[str, Module]) -> dict[str, dict[str, object]]:
-    """As they are now, since a script may have set them. Those of a file that was edited since are out of date."""
+    """The local modules' global variables as they are now, since a script may have set them.
+
+    A module whose file was edited after its import is left out, since its variables are out of date.
+    """
     found: dict[str, dict[str, object]] = {}
     for name, source in modules.items():
         if not (module := sys.modules.get(name)):

@@ -28,7 +28,7 @@ class Module(Frozen):
 
 
 class Code(Frozen):
-    """Either `name` in `module`, or a function that was pickled in a script or a notebook."""
+    """A function and the local modules that it needs: `name` in `module`, or else pickled from a script or notebook."""
 
     name: str
     module: str | None = None
@@ -40,12 +40,13 @@ class Code(Frozen):
     pickled_by: str = ""  # Bytecode runs only on the Python that made it.
 
     def fingerprint(self) -> str:
-        """Ignores comments, layout and where the files are."""
+        """A digest of the code that ignores comments, layout and where the files are."""
         trees = {name: ast.unparse(parsed(module)) for name, module in self.modules.items()}
         return digest(self.name, trees, self.pickled_fingerprint)
 
 
 def parsed(module: Module) -> ast.Module:
+    """A module's syntax tree. Raises InputError with the line of a syntax error."""
     try:
         return ast.parse(module.text, module.path)
     except (SyntaxError, ValueError) as error:
@@ -53,6 +54,7 @@ def parsed(module: Module) -> ast.Module:
 
 
 def read_module(path: Path) -> Module:
+    """Reads a Python file. Raises InputError where it is too large to travel, or cannot be decoded."""
     if path.stat().st_size > MOST_CODE_BYTES:
         raise InputError(f"{path} is larger than the limit of 64 MiB for a function's code.")
     try:
@@ -62,7 +64,7 @@ def read_module(path: Path) -> Module:
 
 
 def imported_names(tree: ast.AST, package: str = "") -> Iterator[str]:
-    """Every name that may be a module, wherever the import stands."""
+    """Every name that the code imports and that may be a module, also from inside functions."""
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
@@ -110,11 +112,12 @@ def local_modules(names: Iterable[str], folders: Sequence[str]) -> dict[str, Mod
 
 
 def is_package(module: Module) -> bool:
+    """Whether a module is a package's `__init__.py`."""
     return Path(module.path).name == "__init__.py"
 
 
 def _is_library(name: str, spec: ModuleSpec) -> bool:
-    """A large or compiled package has to be on each node, like an installed one."""
+    """Whether a package stays behind: a large or compiled one has to be on each node, like an installed one."""
     if name in _OWN_PACKAGES or name in sys.stdlib_module_names:
         return True
     if not (spec.origin and spec.submodule_search_locations):

@@ -33,7 +33,7 @@ _defaults: dict[str, object] = {}
 
 
 def settings() -> dict[str, object]:
-    """What a script may have set at its top, which a function sent on its own would otherwise lose."""
+    """PyTorch's current settings, which a script may have set and a function sent on its own would lose."""
     found: dict[str, object] = {
         name: sys.modules[name].save_config() for name in _COMPILER_CONFIGS if name in sys.modules
     }
@@ -44,7 +44,7 @@ def settings() -> dict[str, object]:
 
 
 def note_defaults() -> None:
-    """Call it when a module of WITH_SETTINGS has been imported, before the user's code can change it."""
+    """Remembers the settings to go back to. Call it right after a module of WITH_SETTINGS is imported."""
     _defaults.update(settings() | _defaults)
 
 
@@ -72,12 +72,12 @@ def start_point(wanted: Mapping[str, object]) -> None:
 
 
 def allocated_bytes() -> int:
-    """Of the arrays that exist now."""
+    """The GPU memory of the PyTorch and CuPy arrays that exist now."""
     return _pools()[0]
 
 
 def free_cached(every_byte: bool) -> None:
-    """A little is kept for the next point, since allocating it again takes longer than measuring."""
+    """Gives the libraries' cached GPU memory back. Without `every_byte`, up to 2 GiB stays for the next point."""
     if torch := sys.modules.get("torch"):
         torch.clear_autocast_cache()
     if every_byte or _pools()[1] > _MOST_CACHED_BYTES:

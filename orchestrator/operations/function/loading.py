@@ -71,7 +71,7 @@ def _noting_defaults(spec: ModuleSpec | None) -> ModuleSpec | None:
 
 
 class Functions:
-    """Loads each once, so that its compiled kernels last from point to point."""
+    """The users' functions in this worker. Each is loaded once, so its compiled kernels last from point to point."""
 
     def __init__(self) -> None:
         self._importer = _Importer()
@@ -82,6 +82,7 @@ class Functions:
         libraries.note_defaults()
 
     def load(self, key: str, code: Code) -> Loaded:
+        """The function in `code`, imported or unpickled the first time that `key` is asked for."""
         if key not in self._loaded:
             if any(self._importer.modules.get(name, new) != new for name, new in code.modules.items()):
                 self.forget()
@@ -95,7 +96,7 @@ class Functions:
         return self._loaded[key]
 
     def forget(self) -> None:
-        """The next load starts from the files and variables as they were sent."""
+        """Unloads every function and local module, so that the next load starts from what was sent."""
         packages = {name.partition(".")[0] for name in self._importer.modules}
         for name in list(sys.modules):
             if name.partition(".")[0] in packages or name.startswith(_NAMESPACE_PREFIX):

@@ -66,6 +66,8 @@ _stage = cache(_Stage)
 
 
 class FunctionCall(Operation):
+    """The Operation of a function workload. Only one is set up at a time, so `reset` may set it up again."""
+
     runs_python = True
 
     def __init__(self, workload: FunctionWorkload, point: Point, job: Job, workspace: Workspace) -> None:
@@ -171,7 +173,7 @@ class FunctionCall(Operation):
         return float(number)
 
     def _on_idle_gpu(self, work: Callable[[], Any]) -> Any:
-        """The user's streams are not ordered with ours, and any of them may still be busy when `work` returns."""
+        """Calls the user's code, waiting for the GPU before and after: its streams are not ordered with ours."""
         device = self._workspace.device
         device.wait()
         result = self._guarded(work)
@@ -191,7 +193,7 @@ class FunctionCall(Operation):
 
 
 def _passes(check: Callable[..., object], result: object) -> bool:
-    """None passes, for a check that asserts."""
+    """Runs the user's check. Returning None passes, for a check that asserts."""
     required = [each for each in inspect.signature(check).parameters.values() if each.default is each.empty]
     verdict = check(result) if required else check()
     return verdict is None or bool(verdict)

@@ -33,7 +33,7 @@ _WORKED_OUT = ("code", "arguments")
 
 
 class FunctionWorkload(Workload):
-    """docs/functions.md describes the keys."""
+    """A Python function that sets a point up and returns the call to measure. docs/functions.md has the keys."""
 
     KEY: ClassVar[str] = "function"
     RUNS_PYTHON: ClassVar[bool] = True
@@ -100,12 +100,15 @@ class FunctionWorkload(Workload):
 
 
 def can_be_an_axis(name: str, default: object) -> bool:
-    """Whether an argument that nobody named becomes a parameter, with its default."""
+    """Whether a function's argument can be a parameter: its default is plain, and no column has its name."""
     return isinstance(default, Scalar) and default != "" and name not in FIXED_COLUMNS and name not in RESERVED_NAMES
 
 
 def _arguments(module: Module, name: str, workload: Workload) -> tuple[tuple[str, ...], dict[str, Any]]:
-    """From the source, since planning runs none of the user's code. Also the defaults that can be axes."""
+    """The names to call a function with, and the defaults that can be axes.
+
+    They are read from the source, since planning runs none of the user's code.
+    """
     tree = parsed(module)
     functions = {node.name: node for node in tree.body if isinstance(node, ast.FunctionDef)}
     if name not in functions:

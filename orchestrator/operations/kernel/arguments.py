@@ -35,12 +35,13 @@ class UnplacedLaunch(NamedTuple):
     carveout: int | None
 
     def at(self, addresses: Mapping[str, int], descriptors: Mapping[str, bytes]) -> LaunchConfig:
+        """The launch with its buffers' addresses, tensor maps and textures filled in."""
         packed = tuple([each.at(addresses, descriptors) if each.references else each.data for each in self.arguments])
         return LaunchConfig(self.blocks, self.threads, self.shared_bytes, packed, self.cooperative, self.carveout)
 
 
 def shape_of(step: Step, evaluator: Evaluator) -> tuple[tuple[int, ...], tuple[int, ...]]:
-    """Its blocks and threads. Raises InputError where no GPU takes them."""
+    """A launch's blocks and threads, in three dimensions. Raises InputError where no GPU takes them."""
     blocks, threads = _dimensions(step.blocks, evaluator), _dimensions(step.threads, evaluator)
     if not 1 <= prod(threads) <= _MOST_THREADS:
         raise InputError(f"threads of {step.kernel} is {prod(threads)}; a block holds 1 to {_MOST_THREADS}.")
@@ -58,7 +59,7 @@ class Arguments:
         self._workload, self._source, self._binary, self._evaluator = workload, source, binary, evaluator
 
     def launch(self, step: Step, evaluator: Evaluator | None = None) -> UnplacedLaunch:
-        """`evaluator` is for a launch that differs from the point's own."""
+        """One step's shape and packed arguments. `evaluator` is for a launch that differs from the point's own."""
         evaluator, args = evaluator or self._evaluator, step.args or ()
         codes = self._binary.signatures[step.kernel]
         if len(args) != len(codes):
@@ -79,6 +80,7 @@ class Arguments:
 
     @cached_property
     def globals(self) -> dict[str, Packed]:
+        """The packed value of each variable that `globals` gives one outright."""
         packed = {}
         for name, value in self._workload.globals.items():
             try:
@@ -89,7 +91,7 @@ class Arguments:
 
     @cached_property
     def global_fills(self) -> dict[str, tuple[int, Contents]]:
-        """With each variable's size."""
+        """The size and contents of each variable that `globals` fills from a file or at random."""
         found = {}
         for name, fill in self._workload.global_fills.items():
             element = whole = self._variable(name)
@@ -102,7 +104,7 @@ class Arguments:
 
     @cached_property
     def buffer_fills(self) -> dict[str, Contents]:
-        """Of the buffers that have one."""
+        """The first contents of each buffer that has a `file`, `random` or `value`."""
         workload, evaluator = self._workload, self._evaluator
         return {
             name: contents_of(
@@ -114,10 +116,12 @@ class Arguments:
 
     @cached_property
     def tensor_maps(self) -> dict[str, TiledMap]:
+        """Each tensor map's shape at this point, checked against its buffer."""
         return {name: self._tiled(name, each) for name, each in self._workload.tensor_maps.items()}
 
     @cached_property
     def textures(self) -> dict[str, LinearTexture]:
+        """Each texture's extent at this point, checked against its buffer."""
         found, count = {}, self._evaluator.count
         for name, given in self._workload.textures.items():
             whole = count(self._workload.buffers[given.buffer].size)

@@ -10,7 +10,7 @@ MOST_MIB = 64  # Of a workload's arrays together. Each batch carries them.
 
 
 class Array(NamedTuple):
-    """Little-endian and in C order."""
+    """The values of a .npy file, as little-endian bytes in C order."""
 
     dtype: str  # Empty for records and complex numbers, which are taken as bytes.
     length: int
@@ -19,11 +19,12 @@ class Array(NamedTuple):
 
 
 def array_key(file: str, dtype: str | None) -> str:
+    """The key of a file's array in its workload. One file may be converted to several dtypes."""
     return f"{file} as {dtype}" if dtype else file
 
 
 def read_array(path: Path, dtype: str | None, room: int) -> Array:
-    """Converts the values to `dtype`. `room` is how many bytes are left of the limit."""
+    """Reads a .npy file and converts it to `dtype`. `room` is how many bytes the workload's arrays may still take."""
     import numpy as np
 
     try:

@@ -22,6 +22,7 @@ _REFUSED = {
 
 
 def source_of(workload: KernelWorkload, evaluator: Evaluator) -> Source:
+    """What to compile for one point, with its macros, options and include paths evaluated."""
     defines, undefined = [], []
     for name, expression in workload.defines.items():
         value = evaluator.value(expression)

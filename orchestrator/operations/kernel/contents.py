@@ -17,7 +17,7 @@ _WIDEST_STORE = 16
 def contents_of(
     key: str, fill: Fill, size: int, elements: Sequence[CType], arrays: Mapping[str, Array], evaluator: Evaluator
 ) -> Contents:
-    """`elements` are the types that the code takes the memory for."""
+    """What a Fill of the YAML writes at one point. `elements` are the types that the code takes the memory for."""
     try:
         if fill.file:
             array = arrays[array_key(filled_in(fill.file, evaluator), fill.dtype)]
@@ -36,7 +36,7 @@ def contents_of(
 
 
 def _refuse_other_type(held: CType, elements: Sequence[CType]) -> None:
-    """NumPy's defaults are int64 and float64, and a kernel would read those as pairs of other numbers."""
+    """Refuses a file of another type than the kernel takes, as NumPy's default int64 and float64 often are."""
 
     def fits(taken: CType) -> bool:
         # A char* may be raw memory, but more often it is a mask or an image that NumPy widened.

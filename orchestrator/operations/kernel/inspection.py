@@ -23,7 +23,7 @@ _WARPGROUP_THREADS = 128
 
 
 class Inspection(NamedTuple):
-    """Of a point that can run."""
+    """What compiling and checking a point showed. Points with equal `work` measure the same thing."""
 
     work: str  # A digest of its machine code, launches and first contents.
     sizes: tuple[int, ...]  # Of its buffers.
@@ -33,7 +33,7 @@ class Inspection(NamedTuple):
 
 
 def check_shapes(workload: KernelWorkload, evaluator: Evaluator) -> None:
-    """The checks that need no compiler."""
+    """Raises InputError for launch shapes and shared memory that the GPU cannot take. It needs no compiler."""
     if workload.before and evaluator.scope.get("profiler") == "ncu_kernel_replay":
         raise InputError(
             "ncu_kernel_replay repeats a kernel without what comes `before` it. Use profiler=ncu or cupti."

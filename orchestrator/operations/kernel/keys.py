@@ -18,7 +18,7 @@ CHECKING = "checking"  # A name in expressions: 1 in the launch whose output is 
 
 
 class Fill(Frozen):
-    """First contents: one of `file`, `random` and `value`."""
+    """What a buffer or a variable first holds: one of `file`, `random` and `value`."""
 
     file: str | None = None
     random: Literal["uniform", "normal", "permutation"] | None = None
@@ -32,12 +32,15 @@ class Fill(Frozen):
 
     @property
     def is_given(self) -> bool:
+        """Whether the YAML gives any contents."""
         return not (self.file is self.random is self.value is None)
 
     def numbers(self) -> list[Expression | None]:
+        """Its keys that are expressions, with None for those left out."""
         return [self.value, self.seed, self.low, self.high, self.mean, self.std]
 
     def mistake(self) -> str | None:
+        """What is wrong with this combination of keys, or None."""
         ways = [key for key in ("file", "random", "value") if getattr(self, key) is not None]
         if len(ways) > 1:
             return f"give one of {' and '.join(ways)}"
@@ -57,6 +60,7 @@ class Buffer(Fill):
     copied_to: str | None = None
 
     def aperture_in(self, axes: Scope) -> str:
+        """The memory that it lies in on a curve with these axes."""
         return self.aperture if self.aperture in get_args(Aperture) else str(axes[self.aperture])
 
 
@@ -74,6 +78,7 @@ class TensorMap(Frozen):
     out_of_bounds: Literal["zero", "nan"] = "zero"
 
     def numbers(self) -> list[Expression]:
+        """All of its expressions."""
         lists = (self.shape, self.box, self.strides, self.element_strides)
         return [self.swizzle, self.l2_promotion, *(each for own in lists for each in own or ())]
 

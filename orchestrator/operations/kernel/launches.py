@@ -29,7 +29,7 @@ _Placement = tuple[dict[str, int], dict[str, bytes]]  # The addresses, and the t
 
 
 class KernelLaunches(Operation):
-    """Making one may move the arenas, so make all of a job's before launching any."""
+    """The Operation of a kernel workload. Making one may move the arenas, so make all before launching any."""
 
     def __init__(self, workload: KernelWorkload, point: Point, gpu: Gpu, workspace: Workspace) -> None:
         self.point, self._workload, self._gpu, self._workspace = point, workload, gpu, workspace
@@ -151,7 +151,7 @@ class KernelLaunches(Operation):
         return self._placement
 
     def _write_globals(self) -> None:
-        """At each reset, since the points of a batch share one module and its variables."""
+        """Writes the variables and tensor maps. Every reset does, since a batch's points share one module."""
         addresses, descriptors = self._placed()
         for name in self._stored_maps:
             self._device.write(addresses[name], descriptors[name])

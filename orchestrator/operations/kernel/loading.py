@@ -46,7 +46,7 @@ def normalised(file: WorkloadFile) -> dict[str, Any]:
 
 
 def sources_of(workload: "KernelWorkload", file: WorkloadFile) -> dict[str, Any]:
-    """The fields that hold the code."""
+    """Reads the source and its headers, and gives the workload's fields that hold them."""
     source = file.find(workload.source).absolute()
     files, folders = with_its_headers(source, file), {}
     for text in workload.include_paths:
@@ -68,7 +68,10 @@ def sources_of(workload: "KernelWorkload", file: WorkloadFile) -> dict[str, Any]
 
 
 def data_of(workload: "KernelWorkload", file: WorkloadFile) -> dict[str, Any]:
-    """The fields that hold the arrays. A buffer with a file gets NAME_length, and by default the file's size."""
+    """Reads the .npy files, and gives the workload's fields that hold them.
+
+    A buffer with a file gets NAME_length, and by default the file's size.
+    """
     arrays: dict[str, Array] = {}
     lengths, buffers = dict[str, Expression](), dict(workload.buffers)
     for name, each in workload.tensor_maps.items():

@@ -15,10 +15,13 @@ _MOST_CHOICES = 256
 
 
 def names_in_texts(texts: Iterable[str | None]) -> set[str]:
+    """The variables that the `{expressions}` in these texts read."""
     return {name for text in texts for expression in _PLACEHOLDER.findall(text or "") for name in names_in(expression)}
 
 
 def filled_in(text: str, evaluator: Evaluator) -> str:
+    """The text with each `{expression}` replaced by its value."""
+
     def word(found: re.Match[str]) -> str:
         value = evaluator.value(found[1])
         return str(value).lower() if isinstance(value, bool) else str(value)

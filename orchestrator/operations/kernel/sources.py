@@ -21,7 +21,10 @@ _MOST_MIB = 32
 
 
 def with_its_headers(source: Path, file: WorkloadFile, include_paths: Collection[str] = ()) -> dict[str, str]:
-    """Each text by its path, which like the include paths is relative to the source's folder, or absolute."""
+    """The text of a source and of each header that it reaches, by path.
+
+    Those paths, like the include paths, are relative to the source's folder, or absolute.
+    """
     files: dict[str, str] = {}
     pending, size = {source.name: source}, 0
     while pending:
@@ -50,12 +53,12 @@ def _headers_named_in(text: str) -> set[tuple[str, bool]]:
 
 
 def path_from(folder: Path, path: str) -> str:
-    """Its shortest spelling from `folder`. An absolute path stays absolute."""
+    """A path's shortest spelling from `folder`. An absolute path stays absolute."""
     return posixpath.normpath(path) if path.startswith("/") else os.path.relpath(folder / path, folder)
 
 
 def code_by_included_name(source: str, files: Mapping[str, str]) -> dict[str, str]:
-    """What a fingerprint covers. Stored sweeps name each header as it was included, and not by its path."""
+    """The code that a fingerprint covers. Each header goes by its name in the #include, as in stored sweeps."""
     paths, pending = {source: source}, [source]
     while pending:
         including = pending.pop()
@@ -69,7 +72,7 @@ def code_by_included_name(source: str, files: Mapping[str, str]) -> dict[str, st
 
 
 def code_of(text: str) -> str:
-    """Without comments, blank lines and indentation."""
+    """C++ text without its comments, blank lines and indentation."""
     bare = _LITERAL_OR_COMMENT.sub(lambda match: match[1] or " ", text)
     return "\n".join(" ".join(words) for line in bare.splitlines() if (words := line.split()))
 

@@ -27,6 +27,7 @@ class Packed(NamedTuple):
     left_zero: tuple[str, ...] = ()  # The members that were given no value.
 
     def at(self, addresses: Mapping[str, int], descriptors: Mapping[str, bytes]) -> bytes:
+        """The value's bytes, with its buffers' addresses, tensor maps and textures filled in."""
         data = self.data
         for offset, name, own in self.references:
             part = struct.pack("P", addresses[name]) if own.code == "P" else descriptors[name]
@@ -35,7 +36,7 @@ class Packed(NamedTuple):
 
 
 class Packer:
-    """Its ValueError completes a sentence that begins with the value's name."""
+    """Packs one point's values, and knows which names are its buffers, tensor maps and textures."""
 
     def __init__(
         self, evaluator: Evaluator, buffers: Collection[str], tensor_maps: Collection[str], textures: Collection[str]
@@ -43,6 +44,7 @@ class Packer:
         self._evaluator, self._buffers, self._tensor_maps, self._textures = evaluator, buffers, tensor_maps, textures
 
     def pack(self, value: Value, own: CType) -> Packed:
+        """A value as the type `own`. A ValueError's text completes a sentence that begins with the value's name."""
         if isinstance(value, str) and value in self._textures:
             if own.code == "Q":
                 return Packed(bytes(own.size), (Reference(0, value, own),))
@@ -103,7 +105,7 @@ def _members_of(own: CType) -> list[Member]:
 
 
 def _matched(value: Value, own: CType, members: list[Member]) -> list[tuple[Member, Value]]:
-    """As C++'s braces would: by name or in order, and a single value is the first member's."""
+    """Pairs values with members as C++'s braces would: by name or in order, and a single value with the first."""
     if isinstance(value, dict):
         by_name = {member.name: member for member in members}
         for name in value.keys() - by_name.keys():
@@ -120,7 +122,7 @@ def _matched(value: Value, own: CType, members: list[Member]) -> list[tuple[Memb
 
 
 def _in_order(members: list[Member]) -> list[Member]:
-    """Of a union, only the first."""
+    """The members that a list of values fills. Of a union, that is only the first."""
     kept: list[Member] = []
     for member in members:
         if not kept or member.start_bit >= kept[-1].start_bit + kept[-1].bits:

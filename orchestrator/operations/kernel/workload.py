@@ -49,7 +49,7 @@ _IS_DEFINED = re.compile(r"(?:# ?(?:el)?ifn?def |\bdefined[ (]+)(\w+)")
 
 
 class KernelWorkload(Workload):
-    """docs/workloads.md describes the keys."""
+    """A kernel in a .cu file, with its buffers, arguments and launch. docs/workloads.md has the keys."""
 
     KEY: ClassVar[str] = "kernel"
 
@@ -115,14 +115,17 @@ class KernelWorkload(Workload):
 
     @cached_property
     def uses_checking(self) -> bool:
+        """Whether the launch reads `checking`, so that the checked run differs from the timed ones."""
         return CHECKING in self.with_their_sources(self.names_that_act())
 
     @cached_property
     def kernels(self) -> tuple[str, ...]:
+        """The name of each kernel that any step launches."""
         return tuple(dict.fromkeys(step.kernel for step in self.all_steps()))
 
     @cached_property
     def variables(self) -> tuple[str, ...]:
+        """The `__constant__` and `__device__` variables that it writes to."""
         copies = (buffer.copied_to for buffer in self.buffers.values() if buffer.copied_to)
         return tuple(dict.fromkeys((*self.globals, *self.global_fills, *copies)))
 
@@ -133,6 +136,7 @@ class KernelWorkload(Workload):
 
     @cached_property
     def all_files(self) -> dict[str, str]:
+        """The text of the source and of every header, by path."""
         return self.files | self.headers
 
     @cached_property
@@ -147,6 +151,7 @@ class KernelWorkload(Workload):
         return f"kernel {self.kernel} of {self.source}{options}"
 
     def all_steps(self) -> list[Step]:
+        """Every launch, whatever its role."""
         return [step for steps in self.steps.values() for step in steps]
 
     def names_that_act(self) -> set[str]:
@@ -244,6 +249,7 @@ class KernelWorkload(Workload):
         return KernelLaunches(self, point, job.site.gpu, workspace)
 
     def declaration(self, point: Point, evaluator: Evaluator) -> Declaration:
+        """Evaluates `bytes_moved`, `flops`, `link_bytes` and `expect` at one point."""
         expected = {name: evaluator.number(expression) for name, expression in self.expect.items()}
         is_auto = self.repeat and self.repeat not in point.curve.params
         return Declaration(

@@ -11,7 +11,10 @@ Ends = Callable[[Sequence[int]], Sequence[float]]  # Runs flows of so many grain
 
 
 def balanced(shares: Sequence[int], ends: Sequence[float], run: Ends) -> list[int]:
-    """`ends` are those of a run with `shares`. The total stays the same, so a better sharing is a shorter run."""
+    """The sharing that gave the shortest run, of a few tries with the same total.
+
+    `ends` are the flows' end times in a run with `shares`.
+    """
     first, total = shares, sum(shares)
     tried = [(max(ends), list(shares))]
     while min(ends) < (1 - _EVEN_ENOUGH) * max(ends) and len(tried) <= _MOST_TRIES:
@@ -23,7 +26,7 @@ def balanced(shares: Sequence[int], ends: Sequence[float], run: Ends) -> list[in
 
 
 def _in_proportion(rates: Sequence[float], total: int) -> list[int]:
-    """Each gets at least one."""
+    """Splits `total` in proportion to `rates`, in whole shares of at least one."""
     exact = [total * rate / sum(rates) for rate in rates]
     shares = [max(1, round(each)) for each in exact]
     while excess := sum(shares) - total:

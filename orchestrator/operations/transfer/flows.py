@@ -16,6 +16,8 @@ _KERNELS = {1: ("copy", 4), 2: ("exchange", 0.5)}  # By legs, with the elements 
 
 
 class Buffer(NamedTuple):
+    """A place in an arena. Its address changes when the arena grows."""
+
     arena: Arena
     offset: int
 
@@ -32,30 +34,35 @@ class Layout:
 
     @property
     def size(self) -> int:
+        """The bytes of all its buffers, in every arena."""
         return self._used.total()
 
     def add(self, arena: Arena, size: int) -> Buffer:
+        """Places a buffer after those already in its arena. Nothing is allocated until `reserve`."""
         buffer = Buffer(arena, self._used[arena])
         self._used[arena] += round_up(size, _BUFFER_ALIGNMENT)
         return buffer
 
     def reserve(self) -> None:
+        """Grows each arena to hold its buffers."""
         for arena, size in self._used.items():
             arena.reserve(size)
 
 
 class Shape(NamedTuple):
-    """Of the kernel that copies."""
+    """A launch shape to try for the kernel that copies."""
 
     threads: int  # Of a block, if the kernel has its GPU to itself.
     loops: bool  # A block an SM that loops over the buffer, or else as many blocks as it takes.
 
 
 class Leg(NamedTuple):
+    """One direction of a flow, with the buffers that it copies from and to."""
+
     direction: str
     source: Buffer
     target: Buffer
-    first_element: int  # Of the pattern.
+    first_element: int  # Where its data starts in the test pattern, so that no two legs copy the same.
 
 
 @dataclass(frozen=True)
@@ -72,15 +79,17 @@ class Flow:
     repeats: int
 
     def fill(self) -> None:
+        """Queues kernels that give each source its pattern, and zero each target."""
         for _, source, target, first in self.legs:
             self._over_all("fill", source.address, target.address, self.size // ELEMENT_BYTES, first)
 
     def verify(self, is_wrong: int) -> None:
+        """Queues kernels that set the word at the address `is_wrong` if a target lacks its source's pattern."""
         for leg in self.legs:
             self._over_all("verify", leg.target.address, self.size // ELEMENT_BYTES, leg.first_element, is_wrong)
 
     def copies(self, total: int, shape: Shape | None) -> list[Launcher]:
-        """Whole copies, and a part of one for what is left. With no shape, a copy engine makes them."""
+        """Launchers that move `total` bytes: whole copies, then a part of one. With no shape, by a copy engine."""
         whole, rest = divmod(total, self.size)
         return [self._copy(self.size, shape)] * whole + [self._copy(rest, shape)] * bool(rest)
 
@@ -104,5 +113,5 @@ class Flow:
 
 
 def words(*values: int) -> tuple[bytes, ...]:
-    """As a kernel's arguments of 64 bits or fewer."""
+    """Packs kernel arguments of 64 bits or fewer."""
     return tuple(struct.pack("Q", value) for value in values)

@@ -29,7 +29,7 @@ _TICKETS = count(1)
 
 
 class Transferring(Operation):
-    """Making one may move the arenas, so make all of a job's before running any."""
+    """The Operation of a transfer. Making one may move the arenas, so make all of a job's before running any."""
 
     times_itself = True
 
@@ -104,7 +104,7 @@ class Transferring(Operation):
         return max(self._ends_ns())
 
     def verify(self) -> bool:
-        """It also chooses the kernel's shape, and shares out the bytes."""
+        """Checks one copy of each flow. It also picks the fastest kernel shape, and balances the flows' bytes."""
         if self._shape:
             self._shape = min(_SHAPES * 2, key=self._time_with)
         is_wrong = ctypes.c_uint32.from_address(self._signals.address + 4)
@@ -129,7 +129,7 @@ class Transferring(Operation):
         return self._ends_ns()
 
     def _start(self, sizes: Sequence[int]) -> None:
-        """Each GPU's own stream waits at the gate, and then for its flows."""
+        """Queues every flow behind a gate kernel on its GPU, then opens all gates with one store from the host."""
         self._wait()  # Or the GPUs would reach the gate at different times.
         ticket = next(_TICKETS)
         gate = LaunchConfig(arguments=words(self._signals.address, ticket, _GATE_CYCLES))
@@ -163,7 +163,7 @@ class Transferring(Operation):
         return list({id(flow.device): flow for flow in self._flows}.values())
 
     def _each(self, flows: Sequence[Flow]) -> Iterator[Flow]:
-        """With its context current."""
+        """Yields each flow with its GPU's context current."""
         for flow in flows:
             with self._workspace.working_on(flow.device):
                 yield flow

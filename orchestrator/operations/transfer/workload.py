@@ -22,6 +22,8 @@ _ENGINES = ("copy", "sm")
 
 
 class Transfer(Frozen):
+    """The keys under `transfer` in the YAML."""
+
     size: Expression  # Of one copy.
     engine: Expression
     direction: Expression
@@ -29,21 +31,24 @@ class Transfer(Frozen):
     repeats: Expression | None = None  # How often the kernel of both directions copies an element before the next.
 
     def bytes_of_copy(self, evaluator: Evaluator) -> int:
+        """The size of one copy, rounded down to whole 16-byte elements, and at least one."""
         return max(1, evaluator.count(self.size) // ELEMENT_BYTES) * ELEMENT_BYTES
 
     def directions(self, evaluator: Evaluator) -> tuple[str, ...]:
+        """`read`, `write` or both, as seen from the GPU."""
         if (direction := str(evaluator.value(self.direction))) not in _DIRECTIONS:
             raise unknown_value("transfer.direction", direction, _DIRECTIONS)
         return _DIRECTIONS[direction]
 
     def uses_sms(self, evaluator: Evaluator) -> bool:
+        """Whether a kernel copies, rather than a copy engine."""
         if (engine := evaluator.value(self.engine)) not in _ENGINES:
             raise unknown_value("transfer.engine", engine, _ENGINES)
         return engine == "sm"
 
 
 class TransferWorkload(Workload):
-    """docs/transfers.md describes it."""
+    """Copies between a GPU's memory and an aperture's. docs/transfers.md describes it."""
 
     KEY: ClassVar[str] = "transfer"
     IS_COUNTED: ClassVar[bool] = False
