@@ -42,8 +42,8 @@ def _output_dir(path: Path) -> Diagnosis:
         tempfile.TemporaryFile(dir=existing).close()
     except OSError as error:
         return Diagnosis(check="output_dir", ok=False, found=f"{existing}: {error.strerror}", fix="Set output_dir.")
-    room = os.statvfs(existing)
-    return Diagnosis(check="output_dir", ok=True, found=f"{path}, {room.f_bavail * room.f_frsize / 1e9:.1f} GB free")
+    disk = os.statvfs(existing)
+    return Diagnosis(check="output_dir", ok=True, found=f"{path}, {disk.f_bavail * disk.f_frsize / 1e9:.1f} GB free")
 
 
 def _tracking(uri: str) -> Diagnosis:

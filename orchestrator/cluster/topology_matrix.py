@@ -22,7 +22,7 @@ _SAVE_AGAIN = "Save it again with: nvidia-smi topo -m > FILE"
 
 
 @dataclass(frozen=True)
-class Matrix:
+class TopologyMatrix:
     """What a saved topology says of one node: the link of each pair, and each GPU's NUMA node and CPUs."""
 
     links: dict[tuple[int, int], str]  # Ordered pairs of GPUs, with no diagonal.
@@ -47,7 +47,7 @@ class _Table:
         return any(cell in _PEER_STATUS for cells in self.rows.values() for cell in cells[: len(self.gpus)])
 
 
-def read_topology(path: Path) -> Matrix:
+def read_topology(path: Path) -> TopologyMatrix:
     """Reads a saved or pasted `nvidia-smi topo -m`. Raises InputError where it is cut or inconsistent."""
     data = read_bytes(path)
     try:
@@ -56,7 +56,7 @@ def read_topology(path: Path) -> Matrix:
         raise InputError(f"{path}: {error}") from error
 
 
-def _parse(text: str) -> Matrix:
+def _parse(text: str) -> TopologyMatrix:
     tables = _tables(bare_lines(re.sub(r"GPU (?=\d)", "GPU", text.upper())))
     if not tables:
         raise InputError(f"no line of column titles (GPU0 GPU1 ...), so not a whole matrix. {_SAVE_AGAIN}")
@@ -76,7 +76,7 @@ def _parse(text: str) -> Matrix:
             )
     affinity = {gpu: _affinity(table.rows[gpu], " ".join(table.titles)) for gpu in table.gpus}
     of_atomics = [each for each in filled if each.is_peer_status and each.capability == "A"]
-    return Matrix(
+    return TopologyMatrix(
         links,
         {gpu: numa for gpu, (_, numa) in affinity.items()},
         {gpu: cpus for gpu, (cpus, _) in affinity.items()},

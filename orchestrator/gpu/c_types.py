@@ -14,7 +14,7 @@ class CType(NamedTuple):
     element: "CType | None" = None  # Of an array, or of a pointer to numbers.
     length: int = 0
     enumerators: Mapping[str, int] | None = None
-    members: "tuple[Member, ...]" = ()
+    members: "tuple[StructMember, ...]" = ()
     is_const: bool = False  # Known only for a variable.
 
     @property
@@ -32,7 +32,7 @@ class CType(NamedTuple):
             raise ValueError(f"is {value}, which does not fit the kernel's {self.name}") from None
 
 
-class Member(NamedTuple):
+class StructMember(NamedTuple):
     """A member of a struct. Its place is in bits, since it may be a bit-field."""
 
     name: str

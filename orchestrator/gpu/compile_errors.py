@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from orchestrator.gpu.ptx import source_lines
-from orchestrator.gpu.source import NAMES_FILE, BuildError, Source
+from orchestrator.gpu.source import NAMES_FILE, BuildError, KernelSource
 
 _MOST_ERRORS, _MOST_WIDTH = 3, 240
 # As CUDA's front end, the host's preprocessor and ptxas write them.
@@ -24,7 +24,7 @@ class _Error(NamedTuple):
     text: str
 
 
-def explained(source: Source, compiler: str, failure: BuildError) -> str:
+def explained(source: KernelSource, compiler: str, failure: BuildError) -> str:
     """The message for a failed build: its first errors with the user's lines, the options, and any known fix."""
     errors = list(dict.fromkeys(_errors_in(source, failure))) or [_Error("", 0, failure.log.strip() or "no message")]
     own = [error for error in errors if error.file not in (NAMES_FILE, "__nv_name_map")]
@@ -46,7 +46,7 @@ def explained(source: Source, compiler: str, failure: BuildError) -> str:
     return "\n".join(lines)
 
 
-def _errors_in(source: Source, failure: BuildError) -> list[_Error]:
+def _errors_in(source: KernelSource, failure: BuildError) -> list[_Error]:
     errors, callers, in_ptx = [], [], source_lines(failure.ptx)
     # A message runs from a line that starts at the margin to the next such line.
     for message in re.split(r"\n(?=\S)", failure.log):
@@ -63,7 +63,7 @@ def _errors_in(source: Source, failure: BuildError) -> list[_Error]:
     return errors
 
 
-def _at_users_line(source: Source, places: list[tuple[str, int]], text: str) -> _Error:
+def _at_users_line(source: KernelSource, places: list[tuple[str, int]], text: str) -> _Error:
     """The error at the first of `places` that is in the user's files. They go from the error outwards."""
     for at, (file, line) in enumerate(places):
         # Line tables hold the user's names with a folder before them.
@@ -73,14 +73,14 @@ def _at_users_line(source: Source, places: list[tuple[str, int]], text: str) -> 
     return _Error(*places[0], text) if places else _Error("", 0, text)
 
 
-def _worded(source: Source, error: _Error) -> list[str]:
+def _worded(source: KernelSource, error: _Error) -> list[str]:
     place = f"{error.file}({error.line})" if error.file else source.name
     code = source.files.get(error.file, "").split("\n")[error.line - 1 : error.line]
     lines = [f"{place}: error: {error.text}", *(f"    {line.strip()}" for line in code if line.strip())]
     return [line if len(line) <= _MOST_WIDTH else f"{line[:_MOST_WIDTH]}..." for line in lines]
 
 
-def _about_name(source: Source, error: _Error) -> str:
+def _about_name(source: KernelSource, error: _Error) -> str:
     name = source.names[error.line - 1]
     kind = "kernel" if name in source.kernels else "variable"
     if re.search("is undefined|has no member|must be a class or namespace", error.text):

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from orchestrator.gpu.nvrtc import build_with_nvrtc, nvrtc_version
 from orchestrator.gpu.ptx import KernelTraits, traits_of, variables_in
-from orchestrator.gpu.source import SIGNATURE_HEADER, Build, BuildError, Source, address_of, own_source, staged
+from orchestrator.gpu.source import SIGNATURE_HEADER, Build, BuildError, KernelSource, address_of, own_source, staged
 from orchestrator.model.base import digest
 from orchestrator.model.errors import InputError
 from orchestrator.model.wheels import why_unsuited_gpu
@@ -23,7 +23,7 @@ from orchestrator.paths import cache_dir, keep_in_cache
 
 __all__ = [
     "Compiled",
-    "Source",
+    "KernelSource",
     "compile_side_by_side",
     "compiled",
     "compiled_for_types",
@@ -49,7 +49,7 @@ class Compiled:
     has_cache_hints: bool
 
 
-def compiled(source: Source) -> Compiled:
+def compiled(source: KernelSource) -> Compiled:
     """A source's cubin, from the cache if it is there. Raises InputError where it does not compile."""
     result = _remembered(source, False)
     if isinstance(result, str):
@@ -57,13 +57,13 @@ def compiled(source: Source) -> Compiled:
     return result
 
 
-def compile_side_by_side(sources: Iterable[Source]) -> Iterator[object]:
+def compile_side_by_side(sources: Iterable[KernelSource]) -> Iterator[object]:
     """Compiles in threads, and yields once for each source. `compiled` then has its cubin or its error."""
     with ThreadPoolExecutor(min(_MOST_AT_ONCE, len(os.sched_getaffinity(0)))) as pool:
         yield from pool.map(_remembered, sources, repeat(False))
 
 
-def compiled_for_types(source: Source) -> bytes:
+def compiled_for_types(source: KernelSource) -> bytes:
     """A cubin whose debug information has the type of each of the source's names."""
     # Nothing that goes to ptxas changes a type, and some of it is refused beside -G.
     options = [option for option in source.options if not option.startswith(("-Xptxas", "--ptxas-options"))]
@@ -77,7 +77,7 @@ def compiled_for_types(source: Source) -> bytes:
 
 
 @lru_cache(maxsize=256)
-def _remembered(source: Source, is_for_types: bool) -> Compiled | str:
+def _remembered(source: KernelSource, is_for_types: bool) -> Compiled | str:
     """The cubin or the error message. Errors are cached too, or each point of a curve would compile again."""
     key = digest(_CACHE_FORMAT, vars(source), own_source(SIGNATURE_HEADER), nvrtc_version())
     path = cache_dir() / f"{key}.json"
@@ -95,7 +95,7 @@ def _remembered(source: Source, is_for_types: bool) -> Compiled | str:
     return result
 
 
-def _stamp(source: Source, compiler: str) -> str:
+def _stamp(source: KernelSource, compiler: str) -> str:
     if compiler != "nvcc":
         return ""
     from orchestrator.gpu.nvcc import nvcc_stamp
@@ -103,7 +103,7 @@ def _stamp(source: Source, compiler: str) -> str:
     return nvcc_stamp(source)
 
 
-def _compile(source: Source, is_for_types: bool) -> Compiled:
+def _compile(source: KernelSource, is_for_types: bool) -> Compiled:
     if unsuited := why_unsuited_gpu(source.compute_capability, nvrtc_version()):
         raise InputError(f"{unsuited}.")
     if is_for_types:
@@ -127,7 +127,7 @@ def _compile(source: Source, is_for_types: bool) -> Compiled:
     return Compiled(build.cubin, compiler, symbols, signatures, pointees, traits, has_cache_hints)
 
 
-def _build(source: Source, addresses: Sequence[str]) -> tuple[str, Build]:
+def _build(source: KernelSource, addresses: Sequence[str]) -> tuple[str, Build]:
     failure = None
     if source.compiler != "nvcc":
         try:

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 from cuda.bindings import driver as cu
 
-from orchestrator.gpu.compiler import Compiled, Source, compiled, own_source
+from orchestrator.gpu.compiler import Compiled, KernelSource, compiled, own_source
 from orchestrator.gpu.driver import attribute, checked, device_of
-from orchestrator.gpu.lanes import Lane, new_start
 from orchestrator.gpu.memory import allocate_on_gpu
+from orchestrator.gpu.side_streams import SideStream, new_start_event
 from orchestrator.model.hardware import FLUSH_L2_MULTIPLE
 
 Launcher = Callable[[], None]
@@ -45,10 +45,10 @@ class Variable(NamedTuple):
     size: int
 
 
-def harness_source(compute_capability: int) -> Source:
+def harness_source(compute_capability: int) -> KernelSource:
     """Our own small kernels, which flush L2, keep the GPU busy, and mark the runs in a trace."""
     kernels = tuple(HARNESS_PREFIX + name for name in ("flush", "spin", "mark", "empty"))
-    return Source("harness.cu", {"harness.cu": own_source("harness.cu")}, kernels, (), compute_capability)
+    return KernelSource("harness.cu", {"harness.cu": own_source("harness.cu")}, kernels, (), compute_capability)
 
 
 class Device:
@@ -60,10 +60,10 @@ class Device:
         self.context = checked(cu.cuDevicePrimaryCtxRetain(self.handle))
         self.make_current()
         self.stream = checked(cu.cuStreamCreate(cu.CUstream_flags.CU_STREAM_NON_BLOCKING))
-        self._modules: dict[Source, tuple[Compiled, dict[str, Any]]] = {}
+        self._modules: dict[KernelSource, tuple[Compiled, dict[str, Any]]] = {}
         self._copies: dict[str, tuple[int, Callable[[], None], int]] = {}  # Address, how to free it, and size.
-        self._lanes: list[Lane] = []
-        self._lanes_start = new_start()
+        self._side_streams: list[SideStream] = []
+        self._side_streams_start = new_start_event()
         major, minor = (attribute(self.handle, f"COMPUTE_CAPABILITY_{part}") for part in ("MAJOR", "MINOR"))
         self.compute_capability = 10 * major + minor
         _, harness = self.load(harness_source(self.compute_capability))
@@ -89,7 +89,7 @@ class Device:
         """Makes this GPU's context the calling thread's."""
         checked(cu.cuCtxSetCurrent(self.context))
 
-    def load(self, source: Source) -> tuple[Compiled, dict[str, Any]]:
+    def load(self, source: KernelSource) -> tuple[Compiled, dict[str, Any]]:
         """Compiles and loads a source, once. Gives its cubin, and each kernel's handle and each Variable by name."""
         if not (loaded := self._modules.get(source)):
             binary = compiled(source)
@@ -132,10 +132,12 @@ class Device:
 
         return launch
 
-    def lane(self, number: int) -> Lane:
+    def side_stream(self, number: int) -> SideStream:
         """One of this GPU's extra streams, which are made when first asked for."""
-        self._lanes += (Lane(self.stream, self._lanes_start) for _ in range(len(self._lanes), number + 1))
-        return self._lanes[number]
+        self._side_streams += (
+            SideStream(self.stream, self._side_streams_start) for _ in range(len(self._side_streams), number + 1)
+        )
+        return self._side_streams[number]
 
     def wake(self) -> None:
         """Works for long enough to bring an idle GPU's clocks up."""

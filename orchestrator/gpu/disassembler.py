@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
-from orchestrator.gpu.machine_code import Code
+from orchestrator.gpu.machine_code import MachineCode
 from orchestrator.gpu.opcodes import ACCESSES
 from orchestrator.gpu.sass import Instructions, lines_in, memory_instructions
 from orchestrator.gpu.toolkit import program
@@ -27,12 +27,12 @@ class Disassembler:
     """Finds kernels' memory instructions in child processes. A thread would hold up the launches being timed."""
 
     def __init__(self) -> None:
-        self._known: dict[Code, Instructions] = {}
-        self._waiting: list[Code] = []
-        self._runs: list[_Run] = []
+        self._known: dict[MachineCode, Instructions] = {}
+        self._waiting: list[MachineCode] = []
+        self._runs: list[_Nvdisasm] = []
         self._has_hung = False
 
-    def start(self, codes: Iterable[Code]) -> None:
+    def start(self, codes: Iterable[MachineCode]) -> None:
         """Queues code that is not in the cache for nvdisasm, and returns at once."""
         for code in codes:
             if code not in self._known:
@@ -45,7 +45,7 @@ class Disassembler:
         if len(self._runs) < _MOST_PROCESSES:
             self._start_waiting()
 
-    def finish(self, patience_s: float) -> dict[Code, Instructions]:
+    def finish(self, patience_s: float) -> dict[MachineCode, Instructions]:
         """Waits, and gives the instructions of all code so far. Empty where nvdisasm refused it or was too slow."""
         self._start_waiting()
         deadline = time.monotonic() + patience_s
@@ -53,7 +53,7 @@ class Disassembler:
             self._collect(self._runs[0], deadline)
         return self._known
 
-    def _collect(self, run: "_Run", deadline: float) -> None:
+    def _collect(self, run: "_Nvdisasm", deadline: float) -> None:
         self._runs.remove(run)
         try:
             found = run.result(deadline)
@@ -71,13 +71,13 @@ class Disassembler:
         for codes in by_target.values():
             if not self._has_hung and (nvdisasm := program("nvdisasm")):
                 with contextlib.suppress(OSError):
-                    self._runs.append(_Run(nvdisasm, codes))
+                    self._runs.append(_Nvdisasm(nvdisasm, codes))
 
 
-class _Run:
+class _Nvdisasm:
     """One nvdisasm, on several kernels laid end to end."""
 
-    def __init__(self, nvdisasm: str, codes: list[Code]) -> None:
+    def __init__(self, nvdisasm: str, codes: list[MachineCode]) -> None:
         self._codes = codes
         with contextlib.ExitStack() as stack:
             text, self._listing = (stack.enter_context(tempfile.NamedTemporaryFile()) for _ in range(2))
@@ -93,7 +93,7 @@ class _Run:
     def is_running(self) -> bool:
         return self._process.poll() is None
 
-    def result(self, deadline: float) -> dict[Code, Instructions]:
+    def result(self, deadline: float) -> dict[MachineCode, Instructions]:
         with self._files, self._process:
             try:
                 status = self._process.wait(max(0, deadline - time.monotonic()))
@@ -115,12 +115,12 @@ def _target(compute_capability: int) -> str:
     return f"SM{max(compute_capability, 75)}{'a' if compute_capability >= 90 else ''}"
 
 
-def _cache_path(code: Code) -> Path:
+def _cache_path(code: MachineCode) -> Path:
     reading = digest(_CACHE_FORMAT, list(ACCESSES), code.compute_capability)
     return cache_dir() / "instructions" / f"{reading}-{hashlib.sha256(code.text).hexdigest()}.json"
 
 
-def _kept(code: Code) -> Instructions | None:
+def _kept(code: MachineCode) -> Instructions | None:
     with contextlib.suppress(OSError, ValueError, TypeError, AttributeError):
         return {opcode: int(count) for opcode, count in json.loads(_cache_path(code).read_bytes()).items()}
     return None

@@ -4,7 +4,7 @@ import struct
 from typing import NamedTuple
 
 from orchestrator.gpu.c_types import CType
-from orchestrator.gpu.compiler import Source, own_source
+from orchestrator.gpu.compiler import KernelSource, own_source
 from orchestrator.gpu.device import HARNESS_PREFIX, Device, LaunchConfig
 from orchestrator.model.base import digest
 
@@ -30,16 +30,16 @@ class Random(NamedTuple):
     second: float = 1
 
 
-Contents = Repeated | Random
+FillContents = Repeated | Random
 
 
-def fill_source(compute_capability: int) -> Source:
+def fill_source(compute_capability: int) -> KernelSource:
     """The kernels that fill memory with a repeated pattern or with random values."""
     kernels = tuple(HARNESS_PREFIX + name for name in _KERNELS)
-    return Source("fill.cu", {"fill.cu": own_source("fill.cu")}, kernels, (), compute_capability)
+    return KernelSource("fill.cu", {"fill.cu": own_source("fill.cu")}, kernels, (), compute_capability)
 
 
-def fill(device: Device, address: int, size: int, contents: Contents) -> None:
+def fill(device: Device, address: int, size: int, contents: FillContents) -> None:
     """Queues a kernel on the device's stream that writes `contents` to `size` bytes at `address`."""
     values: tuple[float, ...]
     if isinstance(contents, Repeated):

@@ -7,8 +7,8 @@ from typing import Any
 from elftools.dwarf.dwarf_expr import DWARFExprParser
 from elftools.elf.elffile import ELFFile
 
-from orchestrator.gpu.c_types import POINTER, SCALARS, CType, Member
-from orchestrator.gpu.compiler import Source, compiled_for_types
+from orchestrator.gpu.c_types import POINTER, SCALARS, CType, StructMember
+from orchestrator.gpu.compiler import KernelSource, compiled_for_types
 from orchestrator.gpu.symbols import kernel_name
 
 _TRANSPARENT = {"DW_TAG_typedef", "DW_TAG_const_type", "DW_TAG_volatile_type", "DW_TAG_restrict_type"}
@@ -19,7 +19,7 @@ _CODES = {2: "?", 4: "efd", 5: "bhiq", 6: "b", 7: "BHIQ", 8: "B"}
 
 
 @lru_cache(maxsize=64)
-def types_in(source: Source) -> dict[str, list[CType]]:
+def types_in(source: KernelSource) -> dict[str, list[CType]]:
     """For each kernel the types of its parameters, and for each variable its one type."""
     elf: Any = ELFFile(io.BytesIO(compiled_for_types(source)))
     wanted = {f"cachesweep_type_{at}": name for at, name in enumerate(source.names)}
@@ -67,7 +67,7 @@ def _scalar(entry: Any) -> CType | None:
     return next((SCALARS[code] for code in codes if SCALARS[code].size == _value(entry, "byte_size")), None)
 
 
-def _members(record: Any) -> list[Member]:
+def _members(record: Any) -> list[StructMember]:
     """With those of its bases and its anonymous structs and unions as its own."""
     members = []
     for entry in _children(record, "DW_TAG_inheritance", "DW_TAG_member"):
@@ -81,7 +81,7 @@ def _members(record: Any) -> list[Member]:
             start += 8 * _value(entry, "byte_size", own.size) - _value(entry, "bit_offset") - bits
         # Older compilers make a base a member with a made-up name.
         if (name := _name(entry)) and not name.startswith("__b_"):
-            members.append(Member(name, start, bits, own))
+            members.append(StructMember(name, start, bits, own))
         else:
             members += [each._replace(start_bit=start + each.start_bit) for each in own.members]
     return members

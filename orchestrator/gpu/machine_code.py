@@ -16,7 +16,7 @@ _IN_FIRST_SECTION = 0xFFFF
 _CODE_SECTION = re.compile(rb"(?<=\0)\.text\.([^\0]+)")
 
 
-class Code(NamedTuple):
+class MachineCode(NamedTuple):
     """The machine code of one kernel, with the functions that the compiler placed inside it."""
 
     compute_capability: int
@@ -46,11 +46,11 @@ class Cubin:
         """Each function's mangled name, and where the name of its section starts."""
         return {each[1].decode(errors="replace"): each.start() for each in _CODE_SECTION.finditer(self._names)}
 
-    def code_of(self, symbol: str) -> Code | None:
+    def code_of(self, symbol: str) -> MachineCode | None:
         """A kernel's machine code. None where the cubin has no such kernel, or its code was not kept."""
         start, size = self._places.get(self.symbols.get(symbol, -1), (0, 0))
         text = self._image[start : start + size]
-        return Code(self._compute_capability, text) if 0 < len(text) == size else None
+        return MachineCode(self._compute_capability, text) if 0 < len(text) == size else None
 
     @cached_property
     def _places(self) -> dict[int, tuple[int, int]]:
@@ -58,7 +58,7 @@ class Cubin:
         return {name: (start, size) for name, start, size, _ in _SECTION.iter_unpack(self._table[:whole])}
 
 
-def same_code(symbol: str, cubins: Iterable[Cubin]) -> Code | None:
+def same_code(symbol: str, cubins: Iterable[Cubin]) -> MachineCode | None:
     """The symbol's code, if it is the same in all of them."""
     codes = (cubin.code_of(symbol) for cubin in cubins)
     first = next(codes, None)

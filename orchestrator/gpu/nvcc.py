@@ -7,7 +7,7 @@ import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
-from orchestrator.gpu.source import NAMES_FILE, Build, BuildError, Source, Staged
+from orchestrator.gpu.source import NAMES_FILE, Build, BuildError, KernelSource, Staged
 from orchestrator.gpu.toolkit import header_folders, how_to_install, program
 
 _TIME_LIMIT_S = 600
@@ -17,13 +17,13 @@ _NO_HOST_COMPILER = (
 )
 
 
-def nvcc_stamp(source: Source) -> str:
+def nvcc_stamp(source: KernelSource) -> str:
     """nvcc's path and modification time, so that cached cubins are rebuilt when it changes."""
     path = program("nvcc", source.compute_capability)
     return f"{path} {Path(path).stat().st_mtime_ns}" if path else ""
 
 
-def why_no_nvcc(source: Source) -> str | None:
+def why_no_nvcc(source: KernelSource) -> str | None:
     """What to install, where nvcc cannot run here."""
     if not program("nvcc", source.compute_capability):
         return f"Host code and host headers need nvcc, and none for this GPU was found. {how_to_install('nvcc')}"
@@ -31,7 +31,7 @@ def why_no_nvcc(source: Source) -> str | None:
     return None if is_named or os.environ.get("NVCC_CCBIN") or shutil.which("g++") else _NO_HOST_COMPILER
 
 
-def build_with_nvcc(source: Source, staged: Staged, addresses: Sequence[str]) -> Build:
+def build_with_nvcc(source: KernelSource, staged: Staged, addresses: Sequence[str]) -> Build:
     """Compiles a staged source's device code, or raises BuildError.
 
     nvcc has no call that gives a mangled name, so each is read from a pointer to it in the PTX.

@@ -6,7 +6,7 @@ from typing import Any
 
 from cuda.bindings import nvrtc
 
-from orchestrator.gpu.source import Build, BuildError, Source, Staged
+from orchestrator.gpu.source import Build, BuildError, KernelSource, Staged
 from orchestrator.gpu.toolkit import header_folders
 
 _INCLUDED_NAME = re.compile(r'#\s*include\s*[<"](?:[^>"\n]*/)?([^>"\n]+)')
@@ -18,7 +18,7 @@ def nvrtc_version() -> str:
     return f"{major}.{minor}"
 
 
-def build_with_nvrtc(source: Source, staged: Staged, addresses: Sequence[str]) -> Build:
+def build_with_nvrtc(source: KernelSource, staged: Staged, addresses: Sequence[str]) -> Build:
     """Compiles a staged source, or raises BuildError. `addresses` are the expressions whose symbols are wanted."""
     handle = _checked(nvrtc.nvrtcCreateProgram(staged.main.read_bytes(), bytes(staged.main), 0, [], []))
     try:

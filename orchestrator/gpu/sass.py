@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from orchestrator.gpu.opcodes import Access, access_of
 
 Instructions = dict[str, int]  # How often each opcode, with its modifiers, stands in the code.
-Line = tuple[str, str, str]  # The predicate, the opcode and the operands.
+SassLine = tuple[str, str, str]  # The predicate, the opcode and the operands.
 
 _LINE = re.compile(r"^\s*/\*[0-9a-f]+\*/\s+(?:@(\S+)\s+)?([^\s;]+)([^;\n]*)", re.MULTILINE)
 _REGISTER = re.compile(r"\bU?[RP]\d+")
@@ -18,12 +18,12 @@ _ATOMICS = (Access.ATOMIC, Access.REDUCTION, Access.GENERIC_ATOMIC)
 _ELECTION = (("FLO", "UFLO"), ("ISETP.EQ",))
 
 
-def lines_in(listing: str) -> list[Line]:
+def lines_in(listing: str) -> list[SassLine]:
     """The predicate, opcode and operands of each instruction in a listing."""
     return _LINE.findall(listing)
 
 
-def memory_instructions(lines: Sequence[Line]) -> Instructions:
+def memory_instructions(lines: Sequence[SassLine]) -> Instructions:
     """Counts the opcodes that reach memory, and the votes that pick one lane to run a warp's atomic."""
     accesses = {opcode: access_of(opcode) for opcode in {opcode for _, opcode, _ in lines}}
     found = Counter(
@@ -39,7 +39,7 @@ def memory_instructions(lines: Sequence[Line]) -> Instructions:
     return dict(sorted(found.items()))
 
 
-def _merging_votes(lines: Sequence[Line], accesses: dict[str, Access | None]) -> Iterator[int]:
+def _merging_votes(lines: Sequence[SassLine], accesses: dict[str, Access | None]) -> Iterator[int]:
     """For each atomic that only an elected lane runs, the index in `lines` of the vote behind it."""
     elections: dict[str, tuple[int, int]] = {}  # By register: the vote that it comes from, and the steps since.
     for place, (predicate, opcode, operands) in enumerate(lines):

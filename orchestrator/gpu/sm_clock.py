@@ -1,6 +1,6 @@
 """Turns a kernel's cycles into time, on GPUs whose own timer is too coarse for a short kernel."""
 
-from orchestrator.gpu.compiler import Source, own_source
+from orchestrator.gpu.compiler import KernelSource, own_source
 from orchestrator.gpu.device import HARNESS_PREFIX, Device, LaunchConfig
 
 # %globaltimer ticks every 32 ns from Hopper on, and before that about once a microsecond.
@@ -13,7 +13,7 @@ class SmClock:
     """Measures the length of an SM cycle, with a kernel that reads both clocks over a long stretch."""
 
     def __init__(self, device: Device) -> None:
-        source = Source(
+        source = KernelSource(
             _FILE, {_FILE: own_source(_FILE)}, (_KERNEL,), (), device.compute_capability, variables=(_RESULT,)
         )
         _, symbols = device.load(source)

@@ -16,7 +16,7 @@ _FIRST_SPECIFIC_ARCHITECTURE = 90
 
 
 @dataclass(frozen=True)
-class Source:
+class KernelSource:
     """Everything that decides a cubin: the files' text, the kernels wanted, the macros, options and target.
 
     Paths are relative to the folder of the file `name`, or absolute. Only `files` is read, never the disk.
@@ -86,7 +86,7 @@ def address_of(name: str) -> str:
     return f"&{name}"
 
 
-def staged(source: Source, folder: Path) -> Staged:
+def staged(source: KernelSource, folder: Path) -> Staged:
     """Writes a source's files into `folder` for a compiler.
 
     Each name gets a variable of its pointer type, so that a wrong one is an error on a line of its own.

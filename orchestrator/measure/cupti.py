@@ -101,13 +101,13 @@ class RangeProfiler:
         found, waiting = {}, list(ranges)
         with self._open(metrics, True, max(*totals, min(sum(totals), _MOST_CAPACITY))) as session:
             while waiting:
-                chunk, room = [], session.capacity
-                while waiting and (size := sum(sizes[waiting[0].name])) <= room:
+                chunk, ranges_left = [], session.capacity
+                while waiting and (size := sum(sizes[waiting[0].name])) <= ranges_left:
                     chunk.append(waiting.pop(0))
-                    room -= size
+                    ranges_left -= size
                 kernels = [counters for _, counters in session.collect(chunk)]
-                if len(kernels) != session.capacity - room:
-                    cause = f"CUPTI counted {len(kernels):,} kernels where {session.capacity - room:,} ran."
+                if len(kernels) != session.capacity - ranges_left:
+                    cause = f"CUPTI counted {len(kernels):,} kernels where {session.capacity - ranges_left:,} ran."
                     raise ProfilerError(Problem("other", cause, cause, _ADVICE))
                 for each in chunk:
                     before, own = sizes[each.name]

@@ -6,7 +6,7 @@ from functools import cache
 
 from orchestrator.gpu.disassembler import Disassembler
 from orchestrator.gpu.driver import CudaError
-from orchestrator.gpu.machine_code import Code, same_code
+from orchestrator.gpu.machine_code import MachineCode, same_code
 from orchestrator.measure.modules import Function, LoadedModules, loaded_modules
 from orchestrator.measure.timer import Timed
 from orchestrator.model.errors import InputError
@@ -30,12 +30,12 @@ class InstructionReader:
     def __init__(self) -> None:
         self._modules = loaded_modules()
         self._disassembler = Disassembler()
-        self._codes: dict[str, dict[str, Code]] = {}  # By point id, then by symbol.
+        self._codes: dict[str, dict[str, MachineCode]] = {}  # By point id, then by symbol.
 
     def start_on(self, job: Job, group: Sequence[Timed], started: Heartbeat) -> None:
         """Finds the code that each point launched, and has it disassembled while the job goes on."""
         own = {name for name, workload in job.workloads.items() if not _is_shipped(name, workload)}
-        codes: list[Code] = []
+        codes: list[MachineCode] = []
         for timed in group:
             point = timed.state.operation.point
             if self._modules and point.curve.workload in own:
@@ -73,7 +73,7 @@ def _shipped_source(name: str, source: str) -> str | None:
     return (WORKLOADS / source).read_text(encoding="utf-8") if is_there else None
 
 
-def _codes_of(timed: Timed, modules: LoadedModules, started: Heartbeat) -> dict[str, Code]:
+def _codes_of(timed: Timed, modules: LoadedModules, started: Heartbeat) -> dict[str, MachineCode]:
     launches = {each.symbol: each.launches for each in timed.launched if modules.cubins_with(each.symbol)}
     codes = {symbol: same_code(symbol, modules.cubins_with(symbol)) for symbol in launches}
     if in_doubt := [symbol for symbol, code in codes.items() if not code]:

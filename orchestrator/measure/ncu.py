@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
-from orchestrator.explain.readers.ncu_errors import diagnose, inaccessible_metrics, problem_of
+from orchestrator.explain.readers.ncu_errors import errors_in_log, inaccessible_metrics, problem_of
 from orchestrator.model.base import digest
 from orchestrator.model.errors import InputError
 from orchestrator.model.operation import Command
@@ -145,7 +145,7 @@ def run_ncu(run: NcuRun, settings: ProfilerSettings, folder: Path, on_poll: Call
     readable = [name for name in run.metrics if not {name, name.partition(".")[0]} & refused]
     if 0 < len(readable) < len(run.metrics):
         return run_ncu(replace(run, metrics=readable), settings, folder, on_poll)
-    problems = diagnose(log_text or said)
+    problems = errors_in_log(log_text or said)
     # Not on a mere warning, such as the one about MIG.
     if "==ERROR==" in log_text or status or not report.exists():
         kind = "application-failed" if status else "no-kernels"

@@ -9,7 +9,7 @@ from orchestrator.model.base import Frozen, Scalar, digest
 from orchestrator.model.expressions import Evaluator, Expression, Scope, names_in
 
 if TYPE_CHECKING:
-    from orchestrator.gpu.source import Source
+    from orchestrator.gpu.source import KernelSource
     from orchestrator.gpu.workspace import Workspace
     from orchestrator.model.hardware import Gpu
     from orchestrator.model.operation import Operation, Program
@@ -113,7 +113,7 @@ class Workload(Frozen):
     def summary(self) -> str:
         """What it runs, for a user who has to decide whether to trust it."""
 
-    def builds(self, points: "Sequence[Point]", gpu: "Gpu") -> "set[Source]":
+    def builds(self, points: "Sequence[Point]", gpu: "Gpu") -> "set[KernelSource]":
         """What `prepare` would compile for these points, so that it can be compiled side by side."""
         return set()
 

@@ -11,9 +11,9 @@ from orchestrator.model.sizes import on_grain, parse_sizes
 from orchestrator.model.sweep import MOST_POINTS, Grid, Sweep
 from orchestrator.model.topology import parse_topology
 
-Setting = dict[str, Scalar]
+GridSetting = dict[str, Scalar]
 _ALWAYS = ("workload", "topology", "cache_control", "host_numa", "profiler")
-_DEFAULTS: Setting = {"topology": "single", "cache_control": "none", "host_numa": "near"}
+_DEFAULTS: GridSetting = {"topology": "single", "cache_control": "none", "host_numa": "near"}
 # Only to count doublings before any GPU is known.
 _TYPICAL_L2_BYTES = 50 * 2**20
 
@@ -29,13 +29,13 @@ def refuse_past_limit(points: int) -> None:
 def count_points(sweep: Sweep) -> int:
     """The grid's points on one GPU and before exclusions, counted without expanding it."""
 
-    def weight(choice: Setting) -> int:
+    def weight(choice: GridSetting) -> int:
         return parse_sizes(choice["footprint"]).count(_TYPICAL_L2_BYTES) if "footprint" in choice else 1
 
     return sum(prod(sum(map(weight, factor)) for factor in _factors(sweep, name)) for name in sweep.workloads)
 
 
-def settings_of(sweep: Sweep, name: str) -> Iterator[tuple[Setting, tuple[Scalar, ...]]]:
+def settings_of(sweep: Sweep, name: str) -> Iterator[tuple[GridSetting, tuple[Scalar, ...]]]:
     """Each combination of one workload's axes, with defaults filled in, and the footprints as they were given."""
     workload, used = sweep.workloads[name], sweep.workload_axes[name]
     defaults = _DEFAULTS | {key: parameter.default for key, parameter in workload.parameters.items()}
@@ -69,7 +69,7 @@ def footprints_of(sizes: tuple[Scalar, ...], l2_bytes: int) -> tuple[int, ...]:
     return tuple(sorted({size for each in sizes for size in parse_sizes(each).resolve(l2_bytes)}))
 
 
-def exclusions_for(grid: Grid, setting: Setting) -> list[tuple[Scalar, ...] | None]:
+def exclusions_for(grid: Grid, setting: GridSetting) -> list[tuple[Scalar, ...] | None]:
     """The footprints that each matching rule of `grid.exclude` takes out; None stands for all."""
     return [
         rule.get("footprint")
@@ -92,7 +92,7 @@ def _as_planned(size: int) -> set[int]:
     return {size, on_grain(size)} if abs(on_grain(size) - size) <= size / 1000 else {size}
 
 
-def _factors(sweep: Sweep, name: str) -> list[list[Setting]]:
+def _factors(sweep: Sweep, name: str) -> list[list[GridSetting]]:
     """The independent choices for one workload. Axes that it does not use collapse."""
     grid = sweep.grid
     used = {*_ALWAYS, *sweep.workload_axes[name]}

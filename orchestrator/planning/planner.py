@@ -17,7 +17,7 @@ from orchestrator.model.workload import Demand, Workload
 from orchestrator.planning.atomics import why_no_atomics
 from orchestrator.planning.free_memory import FreeMemory, demand_of
 from orchestrator.planning.grid import (
-    Setting,
+    GridSetting,
     count_points,
     exclusion,
     exclusions_for,
@@ -109,7 +109,7 @@ class _Planner:
             self._add(curve, placement, merged)
         return self._plan
 
-    def _place(self, workload: Workload, setting: Setting) -> list[Placement]:
+    def _place(self, workload: Workload, setting: GridSetting) -> list[Placement]:
         topology = topology_of(setting["topology"])
         apertures = workload.apertures(setting)
         for unknown in apertures - set(get_args(Aperture)):
@@ -159,7 +159,7 @@ class _Planner:
     def _sites_for(
         self, point: Point, placement: Placement, workload: Workload, alike: tuple[object, ...]
     ) -> tuple[Site, ...] | str:
-        """The sites with room for a point, or why it cannot run."""
+        """The sites with enough free memory for a point, or why it cannot run."""
         key = (point.footprint, *alike)
         if key not in self._verdicts:
             gpu = placement.sites[0].gpu
@@ -200,7 +200,7 @@ def refuse_too_many(sweep: Sweep, gpu_counts: Sequence[int], l2_bytes: int) -> N
                 refuse_past_limit(total)
 
 
-def _curve(setting: Setting, workload: Workload, placement: Placement) -> Curve:
+def _curve(setting: GridSetting, workload: Workload, placement: Placement) -> Curve:
     common = {axis: setting.get(axis) for axis in Curve.model_fields if axis not in ("id", "params")}
     params = {name: setting[name] for name in workload.parameters if name in setting}
     return Curve.model_validate(common | {"id": digest(common, params, placement.key), "params": params})

@@ -21,7 +21,7 @@ _GROWTH = 4
 class _Queue:
     """Chunks that the same sites may run, and that may share a batch."""
 
-    lanes: int  # How many GPUs draw from it.
+    gpu_count: int  # How many GPUs draw from it.
     offer: int = MOST_BATCH_POINTS
     chunks: deque[tuple[Span, int, int]] = field(default_factory=deque)
     points: int = 0
@@ -58,7 +58,7 @@ class Scheduler:
                 key=lambda slot: (
                     (slot.site.node, "host") not in slot.holds,
                     -len(slot.holds),
-                    slot.queue.lanes,
+                    slot.queue.gpu_count,
                 )
             )
 
@@ -94,8 +94,8 @@ class Scheduler:
         workload = self._sweep.workloads[span.curve.workload]
         key = (id(span.sites), span.uses_host_memory, span.curve.profiler, workload.KEY)
         if key not in self._queues:
-            lanes = len({site.gpu.uuid for site in span.sites})
-            self._queues[key] = _Queue(lanes)
+            gpu_count = len({site.gpu.uuid for site in span.sites})
+            self._queues[key] = _Queue(gpu_count)
             for site in span.sites:
                 self._slots[site.node].append(Batch(site, site.holds(span.uses_host_memory), self._queues[key]))
         queue, count = self._queues[key], len(span.footprints)
@@ -105,9 +105,9 @@ class Scheduler:
 
     def _draw(self, queue: _Queue) -> Iterator[tuple[Span, int, int]]:
         most = queue.offer
-        if queue.lanes > 1:
+        if queue.gpu_count > 1:
             # Batches shrink towards the end, so that all GPUs finish together.
-            most = min(most, queue.points // (2 * queue.lanes))
+            most = min(most, queue.points // (2 * queue.gpu_count))
         points = 0
         while queue.chunks and (not points or points < most):
             _, start, stop = chunk = queue.chunks.popleft()

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from orchestrator.model.sweep import ProfilerSettings
     from orchestrator.model.work import Job
 
-Reply = Literal["started", "returned", "refused", "poisoned"]
+ReplyKind = Literal["started", "returned", "refused", "poisoned"]
 # Names the point that is about to run, which a fault or a hang is then blamed on.
 Heartbeat = Callable[[str], None]
 # In place of a point's id, while the worker queues launches without waiting for those before.

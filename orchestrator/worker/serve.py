@@ -10,7 +10,7 @@ from multiprocessing.connection import Connection
 from typing import NoReturn
 
 from orchestrator.model.errors import InputError
-from orchestrator.worker.protocol import Backend, PoisonedError, Reply
+from orchestrator.worker.protocol import Backend, PoisonedError, ReplyKind
 
 
 def serve(backend: Backend) -> NoReturn:
@@ -20,7 +20,7 @@ def serve(backend: Backend) -> NoReturn:
     gc.set_threshold(100_000)  # A batch makes many small objects and few cycles, and the GPU idles in each collection.
     requests, replies = Connection(requests_fd, writable=False), Connection(replies_fd, readable=False)
 
-    def reply(kind: Reply, value: object) -> None:
+    def reply(kind: ReplyKind, value: object) -> None:
         replies.send((kind, value))
 
     with contextlib.suppress(EOFError, BrokenPipeError):

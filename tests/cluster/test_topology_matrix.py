@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import pytest
 
 from orchestrator.app.planning import declared_node
-from orchestrator.cluster.topology_matrix import Matrix, read_topology
+from orchestrator.cluster.topology_matrix import TopologyMatrix, read_topology
 from orchestrator.model.errors import InputError
 
 MATRIX = """\
@@ -17,7 +17,7 @@ NIC0\tPIX\tSYS\tSYS\t X \t\t\t
 Legend:
   X    = Self
 """
-EXPECTED = Matrix(
+EXPECTED = TopologyMatrix(
     links={(0, 1): "NV12", (1, 0): "NV12", (0, 2): "SYS", (2, 0): "SYS", (1, 2): "PHB", (2, 1): "PHB"},
     numa={0: 0, 1: 1, 2: None},
     cpus={0: "0-7,16-23", 1: None, 2: "8-15"},
@@ -52,7 +52,7 @@ def test_as_people_paste_it(read, pasted, encoding):
 
 
 def test_one_gpu_with_no_numa_column(read):
-    assert read("\tGPU0\tCPU Affinity\nGPU0\t X \t0-3\n") == Matrix({}, {0: None}, {0: "0-3"})
+    assert read("\tGPU0\tCPU Affinity\nGPU0\t X \t0-3\n") == TopologyMatrix({}, {0: None}, {0: "0-3"})
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator.explain.readers.ncu_errors import diagnose, inaccessible_metrics, problem_of
+from orchestrator.explain.readers.ncu_errors import errors_in_log, inaccessible_metrics, problem_of
 from orchestrator.explain.readers.profiles import read_profile
 
 INACCESSIBLE = Path(__file__).parents[1] / "data" / "h100_inaccessible.log"
@@ -26,14 +26,14 @@ INACCESSIBLE = Path(__file__).parents[1] / "data" / "h100_inaccessible.log"
     ],
 )
 def test_each_failure_has_its_fix(line, kind, fix):
-    (problem,) = diagnose(f"program output\n{line}\n{line}\n")
+    (problem,) = errors_in_log(f"program output\n{line}\n{line}\n")
     assert problem == problem_of(kind, problem.message)
     assert line.endswith(problem.message)
     assert fix in problem.fix
 
 
 def test_harmless_lines_are_no_errors():
-    assert diagnose("==WARNING== Note: Running with unmodified GPU clocks.\nerror = 0.01 on MIG\n") == []
+    assert errors_in_log("==WARNING== Note: Running with unmodified GPU clocks.\nerror = 0.01 on MIG\n") == []
 
 
 def test_a_log_of_errors_puts_the_root_cause_first():

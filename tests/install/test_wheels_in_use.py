@@ -12,7 +12,7 @@ import pytest
 from cuda.bindings import nvrtc
 
 from orchestrator.gpu import toolkit
-from orchestrator.gpu.compiler import Source, compiled, nvrtc_version
+from orchestrator.gpu.compiler import KernelSource, compiled, nvrtc_version
 from orchestrator.measure import cupti_api
 from orchestrator.measure.chips import check_spelling
 from orchestrator.model.errors import InputError
@@ -48,7 +48,7 @@ def test_a_gpu_is_refused_just_where_nvrtc_does_not_know_it(architecture):
 
 def test_a_kernel_compiles_with_cudas_headers():
     text = "".join(f"#include <{name}>\n" for name in HEADERS) + "__global__ void fill(__half* to) { *to = 1.f; }"
-    assert compiled(Source("fill.cu", {"fill.cu": text}, ("fill",), (), 80)).cubin.startswith(b"\x7fELF")
+    assert compiled(KernelSource("fill.cu", {"fill.cu": text}, ("fill",), (), 80)).cubin.startswith(b"\x7fELF")
 
 
 @pytest.mark.parametrize("first", ["", "import ctypes, sys; ctypes.CDLL(sys.argv[1])"])

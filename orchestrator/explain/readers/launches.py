@@ -11,7 +11,7 @@ from orchestrator.model.profile import Kernel
 _Row = tuple[str, str, Sequence[str]]
 
 
-class Launches:
+class LaunchSorter:
     """Sorts rows of text into launches. A section that repeats, or a metric with a new value, starts the next."""
 
     def __init__(self, builder: ProfileBuilder) -> None:

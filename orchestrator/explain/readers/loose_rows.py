@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from orchestrator.explain.metric_names import decode_metric_name, nearest_metric_name
 from orchestrator.explain.nvprof_names import NVPROF_NAMES
-from orchestrator.explain.readers.remarks import Stated, leading_value
+from orchestrator.explain.readers.remarks import StatedValue, leading_value
 from orchestrator.explain.readers.units import parse_unit
 
 CACHE_LABELS = ("L2 Hit Rate", "L1/TEX Hit Rate", "L1 Hit Rate", "L2 Cache Throughput", "L1/TEX Cache Throughput")
@@ -132,10 +132,10 @@ def _row(name: str, after: str, *, in_sentence: bool) -> LooseRow | None:
     return LooseRow(name, unit or stated.unit, (stated.digits + (stated.unit if unit else ""),), in_sentence)
 
 
-def _several_values(text: str) -> list[Stated]:
+def _several_values(text: str) -> list[StatedValue]:
     """The columns of a summary, or of runs set side by side."""
     for cells in (_CELL_BORDER.split(text), text.split() if _has_no_groups(text) else []):
-        values: list[Stated] = []
+        values: list[StatedValue] = []
         for cell in filter(None, map(str.strip, cells)):
             stated = leading_value(cell)
             if not stated or not stated.stands_alone:

@@ -130,7 +130,7 @@ def problem_of(kind: str, message: str) -> Problem:
     return Problem(kind, message, failure.cause, failure.fix)
 
 
-def diagnose(text: str) -> list[Problem]:
+def errors_in_log(text: str) -> list[Problem]:
     """The errors in a profiler's output, root causes first."""
     kinds: dict[str, str] = {}
     for ncu_level, nvprof_level, line in _REPORTED.findall(text):

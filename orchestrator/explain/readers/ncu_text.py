@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from orchestrator.explain.nvprof_names import NVPROF_NAMES
 from orchestrator.explain.readers.builder import NCU_NAME, ProfileBuilder
-from orchestrator.explain.readers.launches import Launches
+from orchestrator.explain.readers.launches import LaunchSorter
 from orchestrator.explain.readers.loose_rows import LooseRow, labelled_row, named_rows
 from orchestrator.explain.readers.remarks import leading_value
 from orchestrator.explain.readers.units import parse_unit
@@ -27,7 +27,7 @@ _LOG_LINE = re.compile(r"==\w+==|={8} (?:Error|Warning)|=+$")
 
 def read_ncu_text(lines: Iterable[str], builder: ProfileBuilder) -> None:
     """Reads ncu's text tables into `builder`, and any metrics that stand in loose lines and sentences."""
-    page = _Page(builder)
+    page = _NcuPage(builder)
     for line in lines:
         page.read(line.rstrip())
     page.close()
@@ -36,10 +36,10 @@ def read_ncu_text(lines: Iterable[str], builder: ProfileBuilder) -> None:
         builder.profile.tool = "nvprof"
 
 
-class _Page:
+class _NcuPage:
     def __init__(self, builder: ProfileBuilder) -> None:
         self._builder = builder
-        self._launches = Launches(builder)
+        self._launches = LaunchSorter(builder)
         self._starts: list[int] = []  # Where the columns of the open table start.
         self._row: list[str] = []  # Held back, because a long name or value goes on in the next line.
         self._labels_allowed = True

@@ -20,11 +20,11 @@ _ROW_START = re.compile(r"\d+\s+[a-z][a-z0-9]*_[a-z0-9]")
 
 def read_nvprof_text(lines: Iterable[str], builder: ProfileBuilder) -> list[str]:
     """Reads nvprof's text tables into `builder`, and gives back the lines that are in none."""
-    page = _Page(builder)
+    page = _NvprofPage(builder)
     return [line for line in lines if not page.read(line.strip())]
 
 
-class _Page:
+class _NvprofPage:
     def __init__(self, builder: ProfileBuilder) -> None:
         self._builder = builder
         self._read_row: Callable[[str], bool] | None = None

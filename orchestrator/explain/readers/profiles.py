@@ -8,7 +8,7 @@ from orchestrator.explain.readers.builder import ProfileBuilder, unreadable
 from orchestrator.explain.readers.csv_rows import read_csv_tables
 from orchestrator.explain.readers.files import decode, read_bytes
 from orchestrator.explain.readers.margins import bare_lines
-from orchestrator.explain.readers.ncu_errors import diagnose, unfinished_kernels
+from orchestrator.explain.readers.ncu_errors import errors_in_log, unfinished_kernels
 from orchestrator.explain.readers.ncu_text import read_ncu_text
 from orchestrator.explain.readers.nvprof_text import read_nvprof_text
 from orchestrator.explain.replay import replay_of
@@ -48,7 +48,7 @@ def _read_lines(lines: list[str]) -> Profile:
     for builder in builders:
         _merge(builder, profile)
     log = "\n".join(outside_csv)
-    errors = diagnose(log)
+    errors = errors_in_log(log)
     errors = unfinished_kernels(log, errors, has_results=bool(profile.kernels)) + errors
     if not (profile.kernels or errors):
         if why := _why_empty(lines):

@@ -19,7 +19,7 @@ _MORE_NUMBER = re.compile(
 )
 
 
-class Stated(NamedTuple):
+class StatedValue(NamedTuple):
     """A value at the start of some text: its digits, its unit if it has one, and the text that follows."""
 
     digits: str  # Not yet known to be a number in any locale.
@@ -32,12 +32,12 @@ class Stated(NamedTuple):
         return bool(_REMARK_START.match(self.remark)) and not _MORE_NUMBER.match(self.remark)
 
 
-def leading_value(text: str) -> Stated | None:
+def leading_value(text: str) -> StatedValue | None:
     """The value that a text starts with, or None."""
     value = _VALUE.match(text)
     if value is None:
         return None
     unit = _UNIT.match(text, value.end())
     if unit and parse_unit(unit[1]).is_known:
-        return Stated(value["digits"], unit[1], text[unit.end() :])
-    return Stated(value["digits"], "", text[value.end() :])
+        return StatedValue(value["digits"], unit[1], text[unit.end() :])
+    return StatedValue(value["digits"], "", text[value.end() :])

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import lru_cache
 
 from orchestrator.explain.rules import apertures, consistency, meaning
-from orchestrator.explain.rules.names import Check, Names, Rule
+from orchestrator.explain.rules.names import Check, MetricNames, Rule
 from orchestrator.model.finding import Finding
 
 _RULES: tuple[Rule, ...] = (
@@ -40,7 +40,7 @@ def apply_rules(metrics: Mapping[str, object]) -> list[Finding]:
 @lru_cache(maxsize=256)
 def _checks_for(metric_names: tuple[str, ...]) -> tuple[list[Check], dict[str, str]]:
     """The checks that apply to these metrics, and the full names of counters typed without their roll-up."""
-    names = Names(metric_names)
+    names = MetricNames(metric_names)
     bare = filter(_BARE_COUNTER.fullmatch, metric_names)
     full_names = {name: name + (".pct" if name.endswith("hit_rate") else ".sum") for name in bare}
     checks = [check for rule in _RULES if (check := rule(names))]

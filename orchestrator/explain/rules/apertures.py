@@ -5,8 +5,8 @@ from orchestrator.explain.rules.names import (
     NVLINK_BYTES,
     Check,
     CounterValue,
+    MetricNames,
     Metrics,
-    Names,
     first,
     number,
     sibling,
@@ -22,7 +22,7 @@ _FEW = 0.05
 _LEAST_UNFILTERED_MISSES = 32
 
 
-def sysmem_not_in_l2(names: Names) -> Check | None:
+def sysmem_not_in_l2(names: MetricNames) -> Check | None:
     """Notes that accesses to host memory hardly ever hit L2, which is usual over PCIe."""
     miss_names = names.matching(
         rf"{_SECTORS}_srcunit_tex_aperture_sysmem\w*_lookup_miss\.sum",
@@ -78,7 +78,7 @@ def lacks_nvlink(metrics: Metrics) -> bool:
     return links is not None and links.value == 0
 
 
-def peer_counters_zero(names: Names) -> Check | None:
+def peer_counters_zero(names: MetricNames) -> Check | None:
     """Notes that L2's peer counters read 0, which does not rule out traffic over NVLink."""
     peer_names = names.matching(r"(sys)?lts__\w*(aperture_peer|_peer)\w*\.sum")
     nvlink_names = names.matching(NVLINK_BYTES)
@@ -122,7 +122,7 @@ def peer_counters_zero(names: Names) -> Check | None:
     return check if peer_names else None
 
 
-def background_traffic(names: Names) -> Check | None:
+def background_traffic(names: MetricNames) -> Check | None:
     """Notes that srcnode_gpc's sysmem counts include the launch's own traffic."""
     wide_names = names.matching(r"(sys)?lts__t_(sectors|requests)_srcnode_gpc_aperture_sysmem(_lookup_\w+)?\.sum")
 

@@ -4,8 +4,8 @@ from orchestrator.explain.rules.names import (
     L1_LOAD_MISSES,
     Check,
     CounterValue,
+    MetricNames,
     Metrics,
-    Names,
     first,
     number,
     sibling,
@@ -29,7 +29,7 @@ _SAME_START = (
 )
 
 
-def hits_plus_misses(names: Names) -> Check | None:
+def hits_plus_misses(names: MetricNames) -> Check | None:
     """Flags hits and misses that do not add up to their total, since they come from different passes."""
     triples = [
         (hit, sibling(hit, "miss"), sibling(hit, ""))
@@ -82,7 +82,7 @@ def _gap_finding(untrusted: bool, gap: float, evidence: dict[str, float]) -> Fin
     )
 
 
-def hits_yet_dram(names: Names) -> Check | None:
+def hits_yet_dram(names: MetricNames) -> Check | None:
     """Flags reads that all hit L2 while DRAM delivered the same bytes.
 
     The cold pass of kernel replay may be the one that counts DRAM, and leave hits and misses in agreement.
@@ -115,7 +115,7 @@ def hits_yet_dram(names: Names) -> Check | None:
     return check if all(groups) else None
 
 
-def hit_rate_over_100(names: Names) -> Check | None:
+def hit_rate_over_100(names: MetricNames) -> Check | None:
     """Flags a hit rate above 100%, which is a problem only when it is well above."""
     rates = names.matching(r"[\w.]*hit_?rate([._]pct)?|[^_]*Hit Rate")
 
@@ -139,7 +139,7 @@ def hit_rate_over_100(names: Names) -> Check | None:
     return check if rates else None
 
 
-def l1_misses_vs_l2(names: Names) -> Check | None:
+def l1_misses_vs_l2(names: MetricNames) -> Check | None:
     """Explains why the sectors that missed L1 differ from those that L2 counted."""
     l1_names = names.matching(L1_LOAD_MISSES, r"l1tex__t_sectors_lookup_miss\.sum")
     l2_names = names.matching(

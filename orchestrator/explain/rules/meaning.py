@@ -5,8 +5,8 @@ from orchestrator.explain.rules.names import (
     L2_HIT_RATE,
     Check,
     CounterValue,
+    MetricNames,
     Metrics,
-    Names,
     first,
     number,
     sibling,
@@ -22,7 +22,7 @@ _POINTS_APART = 5
 _LARGE_WRITE_BACK = 2**24  # More than earlier kernels' dirty lines usually account for.
 
 
-def overall_hit_rate(names: Names) -> Check | None:
+def overall_hit_rate(names: MetricNames) -> Check | None:
     """Notes where L2's overall hit rate is far from that of the kernel's own accesses."""
     overall_names = names.matching(L2_HIT_RATE)
 
@@ -53,7 +53,7 @@ def _kernels_hit_rate(metrics: Metrics) -> float | None:
     return 100 * hits / lookups
 
 
-def stores_count_as_hits(names: Names) -> Check | None:
+def stores_count_as_hits(names: MetricNames) -> Check | None:
     """Notes that a high L2 hit rate comes from stores, which count as hits at any size."""
     hit_names = names.matching(
         r"(sys)?lts__t_sectors_srcunit_tex\w*_op_write_lookup_hit\.sum",
@@ -102,7 +102,7 @@ def stores_count_as_hits(names: Names) -> Check | None:
     return check if outcomes or rate_names or (overall_names and (written_names or store_names)) else None
 
 
-def percent_of_peak(names: Names) -> Check | None:
+def percent_of_peak(names: MetricNames) -> Check | None:
     """Notes that a cache's throughput is a share of its own peak, and not of the memory bus's."""
     peak = r"\.(avg|sum)\.pct_of_peak_sustained_\w+"
     candidates = names.matching(
@@ -128,7 +128,7 @@ def percent_of_peak(names: Names) -> Check | None:
     return check if candidates else None
 
 
-def kepler_hit_rates(names: Names) -> Check | None:
+def kepler_hit_rates(names: MetricNames) -> Check | None:
     """Says which of nvprof's Kepler hit rates covers ordinary global loads."""
     rate_names = names.matching("l2_l1_read_hit_rate|l2_texture_read_hit_rate|l1_cache_global_hit_rate")
 

@@ -15,7 +15,7 @@ L1_LOAD_MISSES = r"l1tex__t_sectors_pipe_lsu_mem_global_op_ld_lookup_miss\.sum"
 NVLINK_BYTES = r"nvl[rt]x__bytes\w*\.sum(\.per_second)?"
 
 
-class Names:
+class MetricNames:
     """The names of the metrics that a kernel has, for a rule to search."""
 
     def __init__(self, names: Iterable[str]) -> None:
@@ -32,7 +32,7 @@ class Names:
         return []
 
 
-Rule = Callable[[Names], Check | None]
+Rule = Callable[[MetricNames], Check | None]
 
 
 class CounterValue(NamedTuple):

@@ -9,14 +9,14 @@ from typing import Any
 
 
 @dataclass
-class Aperture:
+class ApertureMemory:
     """Where the point that is being set up gets its memory."""
 
     allocate: Callable[[int], tuple[int, Callable[[], None]]] | None  # None for device memory, which libraries have.
     bytes_lent: int = 0
 
 
-CURRENT: ContextVar[Aperture | None] = ContextVar("aperture", default=None)
+CURRENT: ContextVar[ApertureMemory | None] = ContextVar("aperture", default=None)
 
 
 def empty(shape: int | Sequence[int], dtype: Any) -> Any:

@@ -26,7 +26,7 @@ from orchestrator.operations.function import libraries
 from orchestrator.operations.function.code import (
     MOST_CODE_BYTES,
     PYTHON,
-    Code,
+    FunctionCode,
     Module,
     imported_names,
     local_folders,
@@ -41,7 +41,7 @@ _MOST_VARIABLE_BYTES = 2**20
 _first_seen: dict[str, tuple[object, str]] = {}
 
 
-def captured(function: Callable[..., Any], name: str, labelled: Mapping[str, Mapping[object, object]]) -> Code:
+def captured(function: Callable[..., Any], name: str, labelled: Mapping[str, Mapping[object, object]]) -> FunctionCode:
     """A function as it travels to workers. Raises InputError where something that it uses cannot be pickled."""
     folders, settings = local_folders(), libraries.settings()
     pickler = _pickled(Loaded(function, settings, labelled), name)
@@ -50,7 +50,7 @@ def captured(function: Callable[..., Any], name: str, labelled: Mapping[str, Map
         pickler = _pickled(Loaded(function, settings, labelled, variables), name)
     for values in variables.values():
         pickler.note_values(values, values)
-    return Code(
+    return FunctionCode(
         name=name,
         modules=modules | local_modules(pickler.imports - modules.keys(), folders),
         folders=tuple(folders),

@@ -27,7 +27,7 @@ class Module(Frozen):
     text: str
 
 
-class Code(Frozen):
+class FunctionCode(Frozen):
     """A function and the local modules that it needs: `name` in `module`, or else pickled from a script or notebook."""
 
     name: str

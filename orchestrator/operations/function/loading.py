@@ -18,7 +18,7 @@ from typing import Any
 import cloudpickle
 
 from orchestrator.operations.function import libraries
-from orchestrator.operations.function.code import Code, Module, is_package
+from orchestrator.operations.function.code import FunctionCode, Module, is_package
 
 _NAMESPACE_PREFIX = "cachesweep_copy_of_"
 _MOST_LEFT_BYTES = 2**27
@@ -81,7 +81,7 @@ class Functions:
         sys.meta_path.insert(0, self._importer)
         libraries.note_defaults()
 
-    def load(self, key: str, code: Code) -> Loaded:
+    def load(self, key: str, code: FunctionCode) -> Loaded:
         """The function in `code`, imported or unpickled the first time that `key` is asked for."""
         if key not in self._loaded:
             if any(self._importer.modules.get(name, new) != new for name, new in code.modules.items()):
@@ -107,7 +107,7 @@ class Functions:
             gc.unfreeze()
 
 
-def _function_in(code: Code) -> Loaded:
+def _function_in(code: FunctionCode) -> Loaded:
     libraries.restore_defaults()
     if not code.module:
         loaded: Loaded = pickle.loads(base64.b64decode(code.pickled))

@@ -17,7 +17,7 @@ from orchestrator.model.operation import IMPORTING_THREAD, IN_WORKER, Declaratio
 from orchestrator.model.work import Job, Point
 from orchestrator.operations.function import arrays, libraries
 from orchestrator.operations.function.call import Call
-from orchestrator.operations.function.code import Code
+from orchestrator.operations.function.code import FunctionCode
 from orchestrator.operations.function.errors import described
 from orchestrator.operations.function.loading import Functions, Loaded
 from orchestrator.operations.function.workload import FunctionWorkload
@@ -41,7 +41,9 @@ class _Stage:
         self._sweep = ""
         self._unloadable: dict[str, str] = {}  # Why, by workload. A slow import is not tried for each point.
 
-    def load(self, code: Code, point: Point, job: Job, guarded: Callable[[Callable[[], Loaded]], Loaded]) -> Loaded:
+    def load(
+        self, code: FunctionCode, point: Point, job: Job, guarded: Callable[[Callable[[], Loaded]], Loaded]
+    ) -> Loaded:
         if job.sweep_token != self._sweep:
             self._sweep, self._unloadable = job.sweep_token, {}
             self.functions.forget()
@@ -124,7 +126,7 @@ class FunctionCall(Operation):
         stage, name = self._stage, str(self.point.curve.aperture)
         self._guarded(stage.clear)
         stage.live = self
-        aperture = arrays.Aperture(None if name == "device" else self._workspace.arenas[name].allocate)
+        aperture = arrays.ApertureMemory(None if name == "device" else self._workspace.arenas[name].allocate)
         arrays.CURRENT.set(aperture)
         self._guarded(lambda: libraries.start_point(self._loaded.settings))
         is_first = not self.set_up_s

@@ -17,7 +17,7 @@ from orchestrator.model.work import GIVEN_NAMES, GPU_NAMES, RESERVED_NAMES, Job,
 from orchestrator.model.workload import Workload, WorkloadFile, fingerprint_of
 from orchestrator.operations.function.code import (
     PYTHON,
-    Code,
+    FunctionCode,
     Module,
     imported_names,
     local_modules,
@@ -40,7 +40,9 @@ class FunctionWorkload(Workload):
 
     function: str
     row_per_kernel: bool = False
-    code: Code = Field(exclude=True)  # Scripts and their modules may hold secrets, so the journal does not get it.
+    code: FunctionCode = Field(
+        exclude=True
+    )  # Scripts and their modules may hold secrets, so the journal does not get it.
     arguments: tuple[str, ...]  # The names that the function is called with.
 
     @classmethod
@@ -61,7 +63,7 @@ class FunctionWorkload(Workload):
         folders = tuple(dict.fromkeys(map(str, (root, found.parent))))
         # Also by itself, since a file's name need not be one that `import` takes.
         modules = local_modules([dotted, *imported_names(parsed(module))], folders) | {dotted: module}
-        code = Code(name=name, module=dotted, modules=modules, folders=folders)
+        code = FunctionCode(name=name, module=dotted, modules=modules, folders=folders)
         workload = file.validated(cls, content | {"code": code, "arguments": ()})
         arguments, defaults = _arguments(module, name, workload)
         parameters = {key: {"default": value} for key, value in defaults.items()} | content.get("parameters", {})

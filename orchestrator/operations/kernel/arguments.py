@@ -8,9 +8,9 @@ from operator import mul
 from typing import NamedTuple
 
 from orchestrator.gpu.c_types import DTYPES, POINTER, SCALARS, CType
-from orchestrator.gpu.compiler import Compiled, Source
+from orchestrator.gpu.compiler import Compiled, KernelSource
 from orchestrator.gpu.device import LaunchConfig
-from orchestrator.gpu.filling import Contents
+from orchestrator.gpu.filling import FillContents
 from orchestrator.gpu.tensor_maps import TiledMap
 from orchestrator.gpu.textures import LinearTexture
 from orchestrator.model.errors import InputError
@@ -55,7 +55,7 @@ def shape_of(step: Step, evaluator: Evaluator) -> tuple[tuple[int, ...], tuple[i
 class Arguments:
     """What one point gives its kernels. Each part raises InputError where it does not fit."""
 
-    def __init__(self, workload: KernelWorkload, source: Source, binary: Compiled, evaluator: Evaluator) -> None:
+    def __init__(self, workload: KernelWorkload, source: KernelSource, binary: Compiled, evaluator: Evaluator) -> None:
         self._workload, self._source, self._binary, self._evaluator = workload, source, binary, evaluator
 
     def launch(self, step: Step, evaluator: Evaluator | None = None) -> UnplacedLaunch:
@@ -90,7 +90,7 @@ class Arguments:
         return packed
 
     @cached_property
-    def global_fills(self) -> dict[str, tuple[int, Contents]]:
+    def global_fills(self) -> dict[str, tuple[int, FillContents]]:
         """The size and contents of each variable that `globals` fills from a file or at random."""
         found = {}
         for name, fill in self._workload.global_fills.items():
@@ -103,7 +103,7 @@ class Arguments:
         return found
 
     @cached_property
-    def buffer_fills(self) -> dict[str, Contents]:
+    def buffer_fills(self) -> dict[str, FillContents]:
         """The first contents of each buffer that has a `file`, `random` or `value`."""
         workload, evaluator = self._workload, self._evaluator
         return {

@@ -23,8 +23,8 @@ def array_key(file: str, dtype: str | None) -> str:
     return f"{file} as {dtype}" if dtype else file
 
 
-def read_array(path: Path, dtype: str | None, room: int) -> Array:
-    """Reads a .npy file and converts it to `dtype`. `room` is how many bytes the workload's arrays may still take."""
+def read_array(path: Path, dtype: str | None, bytes_left: int) -> Array:
+    """Reads a .npy file and converts it to `dtype`. `bytes_left` is what the workload's arrays may still take."""
     import numpy as np
 
     try:
@@ -38,7 +38,7 @@ def read_array(path: Path, dtype: str | None, room: int) -> Array:
     if dtype and not is_plain:
         raise InputError(f"{path} holds {values.dtype}, which is passed as bytes. Leave dtype out.")
     wanted = np.dtype("uint16" if dtype == "bfloat16" else dtype or values.dtype).newbyteorder("<")
-    if values.size * wanted.itemsize > room:
+    if values.size * wanted.itemsize > bytes_left:
         raise InputError(
             f"{path} takes this workload's arrays past the limit of {MOST_MIB} MiB that can travel to the nodes. "
             "Use `random`, a `setup` kernel, or a smaller file, which is repeated to fill its buffer."

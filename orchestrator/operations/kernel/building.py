@@ -4,7 +4,7 @@ import re
 import shlex
 from functools import lru_cache
 
-from orchestrator.gpu.source import Source
+from orchestrator.gpu.source import KernelSource
 from orchestrator.model.errors import InputError
 from orchestrator.model.expressions import Evaluator
 from orchestrator.operations.kernel.placeholders import filled_in
@@ -21,7 +21,7 @@ _REFUSED = {
 }
 
 
-def source_of(workload: KernelWorkload, evaluator: Evaluator) -> Source:
+def source_of(workload: KernelWorkload, evaluator: Evaluator) -> KernelSource:
     """What to compile for one point, with its macros, options and include paths evaluated."""
     defines, undefined = [], []
     for name, expression in workload.defines.items():
@@ -30,7 +30,7 @@ def source_of(workload: KernelWorkload, evaluator: Evaluator) -> Source:
             defines.append(f"{name}={int(value) if isinstance(value, bool) else value}")
         else:
             undefined.append(name)
-    return Source(
+    return KernelSource(
         workload.source,
         workload.all_files,
         workload.kernels,

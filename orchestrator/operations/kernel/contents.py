@@ -4,7 +4,7 @@ import zlib
 from collections.abc import Mapping, Sequence
 
 from orchestrator.gpu.c_types import DTYPES, CType
-from orchestrator.gpu.filling import Contents, Random, Repeated
+from orchestrator.gpu.filling import FillContents, Random, Repeated
 from orchestrator.model.errors import InputError
 from orchestrator.model.expressions import Evaluator
 from orchestrator.operations.kernel.arrays import Array, array_key
@@ -16,7 +16,7 @@ _WIDEST_STORE = 16
 
 def contents_of(
     key: str, fill: Fill, size: int, elements: Sequence[CType], arrays: Mapping[str, Array], evaluator: Evaluator
-) -> Contents:
+) -> FillContents:
     """What a Fill of the YAML writes at one point. `elements` are the types that the code takes the memory for."""
     try:
         if fill.file:

@@ -7,7 +7,7 @@ from orchestrator.analysis.wording import some_of
 from orchestrator.gpu.compiler import compiled
 from orchestrator.gpu.cubin import image_of
 from orchestrator.gpu.device import LaunchConfig
-from orchestrator.gpu.filling import Contents, Repeated
+from orchestrator.gpu.filling import FillContents, Repeated
 from orchestrator.gpu.limits import GpuLimits
 from orchestrator.gpu.symbols import kernel_name
 from orchestrator.model.base import digest
@@ -102,5 +102,5 @@ def _left_zero(what: str, value: Packed) -> list[str]:
     return [f"{what} leaves {some_of(value.left_zero, _MOST_MEMBERS_NAMED)} at zero."] if value.left_zero else []
 
 
-def _without_data(contents: Contents) -> object:
+def _without_data(contents: FillContents) -> object:
     return contents.key if isinstance(contents, Repeated) else contents

@@ -87,8 +87,8 @@ def data_of(workload: "KernelWorkload", file: WorkloadFile) -> dict[str, Any]:
             cases = []
             for scope, path in every_path(fill.file, workload.parameters) if fill.file else ():
                 if (key := array_key(path, fill.dtype)) not in arrays:
-                    room = MOST_MIB * 2**20 - sum(len(array.data) for array in arrays.values())
-                    arrays[key] = read_array(file.find(os.path.expanduser(path)), fill.dtype, room)  # noqa: PTH111
+                    bytes_left = MOST_MIB * 2**20 - sum(len(array.data) for array in arrays.values())
+                    arrays[key] = read_array(file.find(os.path.expanduser(path)), fill.dtype, bytes_left)  # noqa: PTH111
                 cases.append((" and ".join(f"{axis} == {value!r}" for axis, value in scope.items()), arrays[key]))
             if cases and group == "buffers":
                 if f"{name}_length" in workload.let:

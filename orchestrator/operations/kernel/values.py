@@ -4,7 +4,7 @@ import struct
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
-from orchestrator.gpu.c_types import CType, Member
+from orchestrator.gpu.c_types import CType, StructMember
 from orchestrator.gpu.tensor_maps import TENSOR_MAP_BYTES
 from orchestrator.model.errors import suggest
 from orchestrator.model.expressions import Evaluator
@@ -97,14 +97,14 @@ class Packer:
         return Packed(bytes(data), tuple(references), tuple(left_zero))
 
 
-def _members_of(own: CType) -> list[Member]:
+def _members_of(own: CType) -> list[StructMember]:
     if own.element:
         bits = 8 * own.element.size
-        return [Member(f"[{at}]", at * bits, bits, own.element) for at in range(own.length)]
+        return [StructMember(f"[{at}]", at * bits, bits, own.element) for at in range(own.length)]
     return list(own.members)
 
 
-def _matched(value: Value, own: CType, members: list[Member]) -> list[tuple[Member, Value]]:
+def _matched(value: Value, own: CType, members: list[StructMember]) -> list[tuple[StructMember, Value]]:
     """Pairs values with members as C++'s braces would: by name or in order, and a single value with the first."""
     if isinstance(value, dict):
         by_name = {member.name: member for member in members}
@@ -121,20 +121,20 @@ def _matched(value: Value, own: CType, members: list[Member]) -> list[tuple[Memb
     return list(zip(ordered, value, strict=False))
 
 
-def _in_order(members: list[Member]) -> list[Member]:
+def _in_order(members: list[StructMember]) -> list[StructMember]:
     """The members that a list of values fills. Of a union, that is only the first."""
-    kept: list[Member] = []
+    kept: list[StructMember] = []
     for member in members:
         if not kept or member.start_bit >= kept[-1].start_bit + kept[-1].bits:
             kept.append(member)
     return kept
 
 
-def _overlap(one: Member, other: Member) -> bool:
+def _overlap(one: StructMember, other: StructMember) -> bool:
     return one.start_bit < other.start_bit + other.bits and other.start_bit < one.start_bit + one.bits
 
 
-def _put(data: bytearray, member: Member, part: bytes) -> None:
+def _put(data: bytearray, member: StructMember, part: bytes) -> None:
     start, shift = divmod(member.start_bit, 8)
     if member.bits == 8 * len(part) and not shift:
         data[start : start + len(part)] = part

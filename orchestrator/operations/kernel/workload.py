@@ -36,7 +36,7 @@ from orchestrator.operations.kernel.placeholders import names_in_texts
 from orchestrator.operations.kernel.sources import code_by_included_name, needs_a_value
 
 if TYPE_CHECKING:
-    from orchestrator.gpu.source import Source
+    from orchestrator.gpu.source import KernelSource
     from orchestrator.gpu.workspace import Workspace
 
 SUSTAINED_LOOPS = "sustained_loops"  # A name in `repeat_count`.
@@ -234,7 +234,7 @@ class KernelWorkload(Workload):
             return Evaluator(scope, {**self.let, self.repeat: partial(self._sustained_count, self.repeat, scope)})
         return Evaluator(scope, self.let)
 
-    def builds(self, points: Sequence[Point], gpu: Gpu) -> "set[Source]":
+    def builds(self, points: Sequence[Point], gpu: Gpu) -> "set[KernelSource]":
         from orchestrator.operations.kernel.building import source_of
 
         sources = set()

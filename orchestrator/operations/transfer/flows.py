@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from orchestrator.gpu.device import Device, LaunchConfig, Launcher
-from orchestrator.gpu.lanes import Lane
 from orchestrator.gpu.memory import Arena, round_up
+from orchestrator.gpu.side_streams import SideStream
 from orchestrator.operations.transfer.workload import ELEMENT_BYTES
 
 _BUFFER_ALIGNMENT = 4096
@@ -15,7 +15,7 @@ _SET_UP_THREADS, _LEAST_THREADS = 1024, 64
 _KERNELS = {1: ("copy", 4), 2: ("exchange", 0.5)}  # By legs, with the elements that a thread takes at a time.
 
 
-class Buffer(NamedTuple):
+class ArenaSlice(NamedTuple):
     """A place in an arena. Its address changes when the arena grows."""
 
     arena: Arena
@@ -37,9 +37,9 @@ class Layout:
         """The bytes of all its buffers, in every arena."""
         return self._used.total()
 
-    def add(self, arena: Arena, size: int) -> Buffer:
+    def add(self, arena: Arena, size: int) -> ArenaSlice:
         """Places a buffer after those already in its arena. Nothing is allocated until `reserve`."""
-        buffer = Buffer(arena, self._used[arena])
+        buffer = ArenaSlice(arena, self._used[arena])
         self._used[arena] += round_up(size, _BUFFER_ALIGNMENT)
         return buffer
 
@@ -49,7 +49,7 @@ class Layout:
             arena.reserve(size)
 
 
-class Shape(NamedTuple):
+class CopyShape(NamedTuple):
     """A launch shape to try for the kernel that copies."""
 
     threads: int  # Of a block, if the kernel has its GPU to itself.
@@ -60,8 +60,8 @@ class Leg(NamedTuple):
     """One direction of a flow, with the buffers that it copies from and to."""
 
     direction: str
-    source: Buffer
-    target: Buffer
+    source: ArenaSlice
+    target: ArenaSlice
     first_element: int  # Where its data starts in the test pattern, so that no two legs copy the same.
 
 
@@ -74,7 +74,7 @@ class Flow:
     size: int
     device: Device
     kernels: dict[str, Any]
-    lane: Lane
+    side_stream: SideStream
     routes_of_gpu: int  # Their kernels must all be resident, or they would run in turn.
     repeats: int
 
@@ -88,16 +88,16 @@ class Flow:
         for leg in self.legs:
             self._over_all("verify", leg.target.address, self.size // ELEMENT_BYTES, leg.first_element, is_wrong)
 
-    def copies(self, total: int, shape: Shape | None) -> list[Launcher]:
+    def copies(self, total: int, shape: CopyShape | None) -> list[Launcher]:
         """Launchers that move `total` bytes: whole copies, then a part of one. With no shape, by a copy engine."""
         whole, rest = divmod(total, self.size)
         return [self._copy(self.size, shape)] * whole + [self._copy(rest, shape)] * bool(rest)
 
-    def _copy(self, size: int, shape: Shape | None) -> Launcher:
+    def _copy(self, size: int, shape: CopyShape | None) -> Launcher:
         addresses = [buffer.address for leg in self.legs for buffer in (leg.source, leg.target)]
         if not shape:
             source, target = addresses
-            return lambda: self.lane.copy(target, source, size)
+            return lambda: self.side_stream.copy(target, source, size)
         count, (kernel, a_thread) = size // ELEMENT_BYTES, _KERNELS[len(self.legs)]
         threads = max(_LEAST_THREADS, shape.threads >> (self.routes_of_gpu - 1).bit_length())
         blocks = -(-count // int(threads * a_thread))
@@ -105,7 +105,7 @@ class Flow:
             blocks = min(blocks, self.device.sms)
         arguments = words(*addresses, count, *[self.repeats] * (kernel == "exchange"))
         call = LaunchConfig((blocks, 1, 1), (threads, 1, 1), arguments=arguments)
-        return self.device.launcher(self.kernels[kernel], call, self.lane.stream)
+        return self.device.launcher(self.kernels[kernel], call, self.side_stream.stream)
 
     def _over_all(self, kernel: str, *arguments: int) -> None:
         call = LaunchConfig((self.device.sms, 1, 1), (_SET_UP_THREADS, 1, 1), arguments=words(*arguments))

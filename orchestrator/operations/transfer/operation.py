@@ -5,14 +5,14 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import count, product, zip_longest
 
-from orchestrator.gpu.compiler import Source
+from orchestrator.gpu.compiler import KernelSource
 from orchestrator.gpu.device import LaunchConfig
 from orchestrator.gpu.workspace import Workspace
 from orchestrator.model.hardware import Route, Site
 from orchestrator.model.operation import Declaration, Operation
 from orchestrator.model.work import Point
 from orchestrator.operations.transfer.balance import balanced
-from orchestrator.operations.transfer.flows import Flow, Layout, Leg, Shape, words
+from orchestrator.operations.transfer.flows import CopyShape, Flow, Layout, Leg, words
 from orchestrator.operations.transfer.workload import ELEMENT_BYTES, SOURCE, TransferWorkload
 
 _KERNELS = ("gate", "fill", "copy", "exchange", "verify")
@@ -24,11 +24,16 @@ _MOST_COPIES = 32  # A flow's, so that a whole run fits into the driver's queue 
 _MOST_WHOLE_BYTES, _GRAIN_BYTES = 2**20, 2**16  # A part of a small copy would take as long as the whole.
 _GATE_CYCLES = 2 * 10**9
 # Which is fastest depends on the link, and for sysmem on the host too.
-_SHAPES = (Shape(1024, loops=True), Shape(64, loops=True), Shape(128, loops=False), Shape(1024, loops=False))
+_SHAPES = (
+    CopyShape(1024, loops=True),
+    CopyShape(64, loops=True),
+    CopyShape(128, loops=False),
+    CopyShape(1024, loops=False),
+)
 _TICKETS = count(1)
 
 
-class Transferring(Operation):
+class TransferOperation(Operation):
     """The Operation of a transfer. Making one may move the arenas, so make all of a job's before running any."""
 
     times_itself = True
@@ -57,10 +62,12 @@ class Transferring(Operation):
         self._flows: list[Flow] = []
         for route, own in product(routes, streams):
             with workspace.working_on(device := workspace.device_of(route)):
-                _, kernels = device.load(Source(SOURCE, workload.files, _KERNELS, (), device.compute_capability))
-                lane = device.lane(sum(flow.device is device for flow in self._flows))
+                _, kernels = device.load(KernelSource(SOURCE, workload.files, _KERNELS, (), device.compute_capability))
+                side_stream = device.side_stream(sum(flow.device is device for flow in self._flows))
             legs = tuple(leg(route, direction) for direction in own)
-            flow = Flow(site.member_of(route), legs, size, device, kernels, lane, on_gpu[route.accessor], repeats)
+            flow = Flow(
+                site.member_of(route), legs, size, device, kernels, side_stream, on_gpu[route.accessor], repeats
+            )
             self._flows.append(flow)
         layout.reserve()
         self.bytes_used = layout.size
@@ -119,7 +126,7 @@ class Transferring(Operation):
             self._bytes = [self._grain * each for each in balanced(shares, self._ends_of(shares), self._ends_of)]
         return not is_wrong.value
 
-    def _time_with(self, shape: Shape) -> float:
+    def _time_with(self, shape: CopyShape) -> float:
         self._shape = shape
         self.run()
         return self.read_time_ns()
@@ -137,23 +144,23 @@ class Transferring(Operation):
         try:
             for flow in self._each(self._first_of_each_gpu()):
                 flow.device.launcher(flow.kernels["gate"], gate)()
-                flow.lane.mark_start()
+                flow.side_stream.mark_start()
             for flow in self._each(self._flows):
-                flow.lane.wait_for_start()
+                flow.side_stream.wait_for_start()
             # In turns, since streams that share a hardware queue run in the order of launch.
             for turn in zip_longest(*copies):
                 for _, copy in zip(self._each(self._flows), turn, strict=True):
                     if copy:
                         copy()
             for flow in self._each(self._flows):
-                flow.lane.mark_end()
+                flow.side_stream.mark_end()
         finally:
             ctypes.c_uint32.from_address(self._signals.address).value = ticket
             self._workspace.device.make_current()
 
     def _ends_ns(self) -> list[float]:
         self._wait()
-        return [flow.lane.elapsed_ns() for flow in self._each(self._flows)]
+        return [flow.side_stream.elapsed_ns() for flow in self._each(self._flows)]
 
     def _wait(self) -> None:
         for flow in self._each(self._first_of_each_gpu()):

@@ -83,9 +83,9 @@ class TransferWorkload(Workload):
         return super().names_in_demand() | self.with_their_sources(self.names_that_act())
 
     def prepare(self, point: Point, job: Job, workspace: "Workspace") -> Operation:
-        from orchestrator.operations.transfer.operation import Transferring
+        from orchestrator.operations.transfer.operation import TransferOperation
 
-        return Transferring(self, point, job.site, workspace)
+        return TransferOperation(self, point, job.site, workspace)
 
     def fingerprint(self) -> str:
         return fingerprint_of(self.model_dump(mode="json") | {"files": code_by_included_name(SOURCE, self.files)})

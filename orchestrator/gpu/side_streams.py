@@ -7,8 +7,8 @@ from cuda.bindings import driver as cu
 from orchestrator.gpu.driver import checked
 
 
-class Lane:
-    """An extra stream for one flow of a transfer, timed from a start event that all lanes of its GPU share."""
+class SideStream:
+    """An extra stream for one flow of a transfer, timed from a start event that those of its GPU share."""
 
     def __init__(self, own_stream: Any, start: Any) -> None:
         self._own_stream, self._start = own_stream, start
@@ -16,7 +16,7 @@ class Lane:
         self._end = checked(cu.cuEventCreate(0))
 
     def mark_start(self) -> None:
-        """Records the start event in the GPU's own stream. Call it on one lane of each GPU."""
+        """Records the start event in the GPU's own stream. Call it on one side stream of each GPU."""
         checked(cu.cuEventRecord(self._start, self._own_stream))
 
     def wait_for_start(self) -> None:
@@ -28,15 +28,15 @@ class Lane:
         checked(cu.cuMemcpyAsync(target, source, size, self.stream))
 
     def mark_end(self) -> None:
-        """Records this lane's end, and makes the GPU's own stream wait for it."""
+        """Records this stream's end, and makes the GPU's own stream wait for it."""
         checked(cu.cuEventRecord(self._end, self.stream))
         checked(cu.cuStreamWaitEvent(self._own_stream, self._end, 0))
 
     def elapsed_ns(self) -> float:
-        """The time from the start event to this lane's end. Wait for the GPU first."""
+        """The time from the start event to this stream's end. Wait for the GPU first."""
         return 1e6 * float(checked(cu.cuEventElapsedTime(self._start, self._end)))
 
 
-def new_start() -> Any:
-    """A start event for the lanes of the current context to share."""
+def new_start_event() -> Any:
+    """A start event for the side streams of the current context to share."""
     return checked(cu.cuEventCreate(0))
