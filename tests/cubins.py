@@ -2,7 +2,7 @@
 
 from harness import ROOT
 
-from orchestrator.gpu.compiler import Source, compiled
+from orchestrator.gpu.compiler import KernelSource, compiled
 from orchestrator.gpu.disassembler import Disassembler
 from orchestrator.gpu.machine_code import Cubin
 
@@ -11,7 +11,7 @@ CONF = ROOT / "tests" / "gpu" / "conf"
 
 def image_of(compute_capability=90, word="float", text=None):
     files = {"accesses.cu": text or (CONF / "workload" / "accesses.cu").read_text()}
-    return compiled(Source("accesses.cu", files, (), (f"WORD={word}",), compute_capability)).cubin
+    return compiled(KernelSource("accesses.cu", files, (), (f"WORD={word}",), compute_capability)).cubin
 
 
 def instructions_in(image, patience_s=120):

@@ -30,7 +30,7 @@ _DEPENDS_ON_DURATION = re.compile(r"time_|cycles_elapsed|per_second|_elapsed$")
 _IN_BOTH_CACHES = re.compile(r"lts__t_(?!.*(aperture_|ltcfabric))(sectors|requests|bytes)\w*\.sum")
 
 
-class Source(NamedTuple):
+class CounterSource(NamedTuple):
     """One way to read a counter, open to a chip or a row that has all of `needs`."""
 
     terms: tuple[str, ...]  # They add up to it.
@@ -53,16 +53,16 @@ def system_part(name: str) -> str | None:
 
 
 @cache
-def sources(name: str) -> tuple[Source, ...]:
+def sources(name: str) -> tuple[CounterSource, ...]:
     """The ways to read what a counter means on a chip with one L2, best first."""
-    plain = tuple(Source((each,), (each,)) for each in spellings(name))
+    plain = tuple(CounterSource((each,), (each,)) for each in spellings(name))
     unfiltered = name.replace("_aperture_device", "")
     if not (part := system_part(unfiltered)):
         return plain
     if unfiltered == name:
-        return (Source((name, part), (part, name)), *plain)
+        return (CounterSource((name, part), (part, name)), *plain)
     # Beside a second L2, the first sees only device memory, and has no aperture counters.
-    return (*plain, Source((unfiltered,), (part, unfiltered)))
+    return (*plain, CounterSource((unfiltered,), (part, unfiltered)))
 
 
 def lookup(metrics: Mapping[str, object], name: str) -> float | None:

@@ -13,7 +13,7 @@ import triton
 import triton.language as tl
 
 from orchestrator.config.compose import compose_sweep
-from orchestrator.gpu.compiler import Source, compiled
+from orchestrator.gpu.compiler import KernelSource, compiled
 from orchestrator.measure.backend import GpuBackend
 from orchestrator.model.operation import Declaration, Operation
 from orchestrator.model.work import Job, Point
@@ -59,7 +59,9 @@ def both(*calls):
 
 def after_threads(call):
     """One thread calls the driver with the GIL, as Triton's launcher does, while this one loads modules."""
-    source = Source("k.cu", {"k.cu": "__global__ void k() {}"}, (), (), int(cupy.cuda.Device().compute_capability))
+    source = KernelSource(
+        "k.cu", {"k.cu": "__global__ void k() {}"}, (), (), int(cupy.cuda.Device().compute_capability)
+    )
     image = compiled(source).cubin
 
     def load(library):

@@ -10,7 +10,7 @@ from cuda.bindings import driver as cu
 from harness import ROOT, cachesweep, results_of, sweeps_in
 
 from orchestrator.gpu.c_types import DTYPES
-from orchestrator.gpu.compiler import Source
+from orchestrator.gpu.compiler import KernelSource
 from orchestrator.gpu.cubin import image_of
 from orchestrator.gpu.device import Device, LaunchConfig
 from orchestrator.gpu.driver import attribute, checked, visible_devices
@@ -133,7 +133,7 @@ __global__ void hungry(float* data) {
 @pytest.mark.parametrize(("kept", "shared"), [(1, 1), (40, 100), (70, 1), (130, 9000)])
 def test_plans_limits_are_the_drivers(device, kept, shared):
     defines = (f"KEPT={kept}", f"SHARED={shared}")
-    binary, found = device.load(Source("k.cu", {"k.cu": HUNGRY}, ("hungry",), defines, device.compute_capability))
+    binary, found = device.load(KernelSource("k.cu", {"k.cu": HUNGRY}, ("hungry",), defines, device.compute_capability))
     image, function = image_of(binary.cubin, binary.symbols["hungry"], device.compute_capability), found["hungry"]
     of_gpu = (
         attribute(device.handle, name) for name in ("MULTIPROCESSOR_COUNT", "MAX_SHARED_MEMORY_PER_MULTIPROCESSOR")
