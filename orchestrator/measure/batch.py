@@ -117,7 +117,8 @@ class Measurer:
             for name, workload in job.workloads.items()
             for source in workload.builds([each for each in of_curves if each.curve.workload == name], job.site.gpu)
         }
-        for _ in compile_side_by_side(sources) if len(sources) > 1 else ():
+        # A job that must name the point at fault compiles in each `prepare`, since a build can hang or crash too.
+        for _ in compile_side_by_side(sources) if len(sources) > 1 and not job.waits_for_each_point else ():
             heartbeat(SOME_POINT)
         # Largest first, so that each arena is allocated once.
         for point in sorted(points, key=_footprint, reverse=True):

@@ -340,7 +340,8 @@ def test_a_batch_leaves_out_what_it_has_no_time_for(gpu, monkeypatch):
 
 
 def test_a_job_that_waits_for_each_point_always_names_it(gpu):
-    job, named = job_of("grid.footprint=[1MiB,2MiB]"), []
+    """Also while it compiles, or a build that hangs would be tried again for ever."""
+    job, named = job_of("grid.footprint=[1MiB,2MiB]", "grid.load=[ca,cg]"), []
     GpuBackend().run(job, named.append)
     assert SOME_POINT in named
     named.clear()
