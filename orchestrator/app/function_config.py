@@ -10,6 +10,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import yaml
+
 from orchestrator.model.base import Scalar, digest
 from orchestrator.model.commands import hydra_literal
 from orchestrator.model.errors import InputError, suggest
@@ -19,7 +21,7 @@ from orchestrator.model.sweep import COMMON_AXES, MOST_POINTS
 from orchestrator.model.work import GIVEN_NAMES
 from orchestrator.operations.function.capture import captured
 from orchestrator.operations.function.workload import SAVED_SUFFIX, can_be_an_axis
-from orchestrator.paths import write_whole
+from orchestrator.paths import CONF, DEFAULT_EXPERIMENT, write_whole
 from orchestrator.store.folder import DEFAULT_OUTPUT_DIR
 
 _KEYS_OF_THE_CONFIG = ("counters", "cluster", "tracking", "output_dir", "name", "questions")
@@ -69,9 +71,15 @@ def write_config(
     files = {f"{name}{SAVED_SUFFIX}": json.dumps(saved), f"{name}.yaml": f"function: {name}{SAVED_SUFFIX}\n"}
     _write(folder / "workload", files)
     lists = (f"grid.{axis}=[{','.join(map(hydra_literal, values))}]" for axis, values in grid.items())
-    # The default experiment's own axis must not be taken for an argument of the same name.
-    unswept = [f"grid.load={hydra_literal(defaults['load'])}"] if "load" in defaults.keys() - grid.keys() else []
+    # An argument keeps its default even where the default experiment sweeps an axis of the same name.
+    shadowed = (defaults.keys() - grid.keys()) & _axes_of_default_experiment()
+    unswept = [f"grid.{axis}={hydra_literal(defaults[axis])}" for axis in sorted(shadowed)]
     return folder, [f"grid.workload={hydra_literal(name)}", *unswept, *overrides, *lists]
+
+
+def _axes_of_default_experiment() -> set[str]:
+    """Read without Hydra, which the user's script would have to import."""
+    return set(yaml.safe_load((CONF / "experiment" / f"{DEFAULT_EXPERIMENT}.yaml").read_bytes())["grid"])
 
 
 def _name_of(function: object) -> str:

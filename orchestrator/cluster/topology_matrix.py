@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from itertools import dropwhile
 from pathlib import Path
 
-from orchestrator.explain.readers.files import decode, read_bytes
+from orchestrator.explain.readers.files import UnreadableFileError, decode, read_bytes
 from orchestrator.explain.readers.margins import bare_lines
 from orchestrator.model.errors import InputError
 
@@ -53,7 +53,7 @@ def read_topology(path: Path) -> TopologyMatrix:
     try:
         return _parse(decode(data))
     except InputError as error:
-        raise InputError(f"{path}: {error}") from error
+        raise UnreadableFileError(path, str(error)) from error
 
 
 def _parse(text: str) -> TopologyMatrix:

@@ -31,9 +31,7 @@ from orchestrator.model.sweep import (
     TrackingSettings,
 )
 from orchestrator.model.workload import Workload
-from orchestrator.paths import CONF
-
-_DEFAULT_EXPERIMENT = "hierarchy"
+from orchestrator.paths import CONF, DEFAULT_EXPERIMENT
 
 
 class _Root(Frozen):
@@ -74,7 +72,7 @@ def compose_sweep(overrides: Sequence[str], config_dir: Path | None = None) -> t
         grid["profiler"] = root.profiler.name
     # With other workloads, the default experiment lends its grid but is not what runs.
     is_ad_hoc = "workload" in given and "experiment" not in parsed.choices
-    experiment = "-".join(workloads) if is_ad_hoc else parsed.choices.get("experiment", _DEFAULT_EXPERIMENT)
+    experiment = "-".join(workloads) if is_ad_hoc else parsed.choices.get("experiment", DEFAULT_EXPERIMENT)
     counters, named = _counters("counters", root.counters, files)
     peer_counters, named_for_peers = _counters("peer_counters", root.peer_counters, files)
     sweep = Sweep(

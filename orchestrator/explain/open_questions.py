@@ -7,6 +7,7 @@ from orchestrator.model.counters import sources
 
 _L1 = "l1tex__t_sectors_pipe_lsu_mem_global_op_ld"
 _L2 = "lts__t_sectors_srcunit_tex"
+_NVLINK_BYTES = ("nvlrx__bytes.sum", "nvltx__bytes.sum")
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ _NCU_QUESTIONS: dict[OpenQuestion, list[tuple[str, ...]]] = {
     ): [],
     OpenQuestion(
         "Does any traffic cross NVLink?",
-        ("nvlrx__bytes.sum", "nvltx__bytes.sum"),
+        _NVLINK_BYTES,
         "Collect these apart: where they are out of reach, as in a VM, they fail the whole run.",
     ): [("nvlrx__bytes.sum.per_second", "nvltx__bytes.sum.per_second")],
 }
@@ -72,6 +73,6 @@ def open_questions(measured: Iterable[str], tool: str, *, may_have_nvlink: bool)
     return [
         question
         for question, alternatives in questions.items()
-        if (may_have_nvlink or "NVLink" not in question.question)
+        if (may_have_nvlink or question.metrics != _NVLINK_BYTES)
         and not any(all(map(is_known, names)) for names in (question.metrics, *alternatives))
     ]

@@ -12,7 +12,7 @@ from cuda.bindings import driver as cu
 
 from orchestrator.gpu.compiler import Compiled, KernelSource, compiled, own_source
 from orchestrator.gpu.driver import attribute, checked, device_of
-from orchestrator.gpu.memory import allocate_on_gpu
+from orchestrator.gpu.memory import Allocation, allocate_on_gpu
 from orchestrator.gpu.side_streams import SideStream, new_start_event
 from orchestrator.model.hardware import FLUSH_L2_MULTIPLE
 
@@ -61,7 +61,7 @@ class Device:
         self.make_current()
         self.stream = checked(cu.cuStreamCreate(cu.CUstream_flags.CU_STREAM_NON_BLOCKING))
         self._modules: dict[KernelSource, tuple[Compiled, dict[str, Any]]] = {}
-        self._copies: dict[str, tuple[int, Callable[[], None], int]] = {}  # Address, how to free it, and size.
+        self._copies: dict[str, tuple[Allocation, int]] = {}  # With its size.
         self._side_streams: list[SideStream] = []
         self._side_streams_start = new_start_event()
         major, minor = (attribute(self.handle, f"COMPUTE_CAPABILITY_{part}") for part in ("MAJOR", "MINOR"))
@@ -103,7 +103,7 @@ class Device:
             loaded = self._modules[source] = binary, found
         return loaded
 
-    def launcher(self, function: Any, call: LaunchConfig, stream: Any = None) -> Launcher:
+    def launcher(self, function: cu.CUfunction, call: LaunchConfig, stream: "cu.CUstream | None" = None) -> Launcher:
         """A function that launches a kernel. Its arguments are packed once, so each launch costs one driver call."""
         # The driver copies each argument from its pointer, so none needs to be aligned.
         values = ctypes.create_string_buffer(b"".join(call.arguments))
@@ -168,14 +168,14 @@ class Device:
     def copy_of(self, key: str, data: bytes) -> int:
         """The address of `data` in device memory, which holds until the next call. Each is sent once."""
         if key not in self._copies:
-            held = sum(size for _, _, size in self._copies.values())
+            held = sum(size for _, size in self._copies.values())
             if len(self._copies) >= _MOST_COPIES or held + len(data) > _MOST_COPIED_BYTES:
                 self.wait()
                 self._free_copies()
-            address, free = allocate_on_gpu(len(data), self.handle, self.handle)
-            self._copies[key] = address, free, len(data)
-            self.write(address, data)
-        return self._copies[key][0]
+            memory = allocate_on_gpu(len(data), self.handle, self.handle)
+            self._copies[key] = memory, len(data)
+            self.write(memory.address, data)
+        return self._copies[key][0].address
 
     def write(self, address: int, data: bytes) -> None:
         """Queues a copy of host bytes to `address`. The driver has taken the bytes by the time that it returns."""
@@ -204,5 +204,5 @@ class Device:
 
     def _free_copies(self) -> None:
         while self._copies:
-            _, (_, free, _) = self._copies.popitem()
-            free()
+            _, (memory, _) = self._copies.popitem()
+            memory.free()

@@ -6,7 +6,6 @@ import platform
 import socket
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 import psutil
 import pynvml as nvml
@@ -15,7 +14,7 @@ from cuda.bindings import driver as cu
 from orchestrator import __version__
 from orchestrator.gpu.compiler import nvrtc_version
 from orchestrator.gpu.driver import CudaError, all_devices, attribute, bare_uuid_of, checked, newer_attribute
-from orchestrator.gpu.health import Health, handles_of, optional
+from orchestrator.gpu.health import Health, NvmlHandle, handles_of, optional
 from orchestrator.gpu.links import links_between
 from orchestrator.gpu.memory import numa_cpus
 from orchestrator.gpu.toolkit import driver_major_needed
@@ -58,7 +57,7 @@ def discover() -> Node:
     )
 
 
-def _cuda_devices() -> list[Any]:
+def _cuda_devices() -> list[cu.CUdevice]:
     try:
         nvml.nvmlInit()
         # First, since bindings that are newer than the driver may lack the calls below.
@@ -95,7 +94,7 @@ def _why_unusable(error: Exception) -> str:
     return f"{'CUDA' if isinstance(error, CudaError) else 'NVML'} cannot reach it ({error})."
 
 
-def _label(device: Any) -> str:
+def _label(device: cu.CUdevice) -> str:
     """The most useful name that a broken GPU still gives."""
     with contextlib.suppress(CudaError, nvml.NVMLError):
         return f"gpu{nvml.nvmlDeviceGetIndex(handles_of(_uuid_of(device))[1])}"
@@ -104,13 +103,13 @@ def _label(device: Any) -> str:
     return f"cuda:{int(device)}"
 
 
-def _uuid_of(device: Any) -> str:
+def _uuid_of(device: cu.CUdevice) -> str:
     """The UUID with its GPU- or MIG- prefix, which CUDA does not give. It is MIG- only if NVML has that instance."""
     whole, instance = (f"{kind}-{bare_uuid_of(device)}" for kind in ("GPU", "MIG"))
     return next((uuid for uuid in (whole, instance) if optional(handles_of, uuid) is not None), whole)
 
 
-def _free_bytes(handle: Any) -> int | None:
+def _free_bytes(handle: NvmlHandle) -> int | None:
     """Free memory, or None where NVML does not say. Raises for a broken GPU, whose handle NVML may still give."""
     try:
         return int(nvml.nvmlDeviceGetMemoryInfo(handle).free)
@@ -120,7 +119,7 @@ def _free_bytes(handle: Any) -> int | None:
         return None
 
 
-def _describe(device: Any) -> Gpu:
+def _describe(device: cu.CUdevice) -> Gpu:
     uuid = _uuid_of(device)
     (handle, card), health = handles_of(uuid), Health(uuid)
     total, free = int(checked(cu.cuDeviceTotalMem(device))), _free_bytes(handle)
@@ -146,18 +145,18 @@ def _describe(device: Any) -> Gpu:
     )
 
 
-def _bus_id(device: Any) -> str:
+def _bus_id(device: cu.CUdevice) -> str:
     return str(checked(cu.cuDeviceGetPCIBusId(16, device)).partition(b"\0")[0].decode().lower())
 
 
-def _numa_node(device: Any) -> int | None:
+def _numa_node(device: cu.CUdevice) -> int | None:
     path = Path("/sys/bus/pci/devices", _bus_id(device), "numa_node")
     # Each says -1 where it does not know, as the kernel often does in a virtual machine.
     answers = (int(path.read_text()) if path.exists() else None, newer_attribute(device, "HOST_NUMA_ID"))
     return next((node for node in answers if node is not None and node >= 0), None)
 
 
-def _pcie_peak_gbps(device: Any, card: Any) -> float | None:
+def _pcie_peak_gbps(device: cu.CUdevice, card: NvmlHandle) -> float | None:
     # A host that shares page tables with the GPU is attached by NVLink, and PCIe is not the limit.
     if attribute(device, "PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES"):
         return None

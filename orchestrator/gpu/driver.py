@@ -12,7 +12,7 @@ _SUCCESS = cu.CUresult.CUDA_SUCCESS
 class CudaError(Exception):
     """A driver call failed. `status` is its CUresult."""
 
-    def __init__(self, status: Any) -> None:
+    def __init__(self, status: cu.CUresult) -> None:
         _, text = cu.cuGetErrorString(status)
         super().__init__(f"{status.name}: {text.decode()}" if text else status.name)
         self.status = status
@@ -25,12 +25,12 @@ def checked(returned: tuple[Any, ...]) -> Any:
     return returned[1] if len(returned) > 1 else None
 
 
-def attribute(device: Any, name: str) -> int:
+def attribute(device: cu.CUdevice, name: str) -> int:
     """A device attribute, named without its CU_DEVICE_ATTRIBUTE_ prefix."""
     return int(checked(cu.cuDeviceGetAttribute(getattr(cu.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}"), device)))
 
 
-def newer_attribute(device: Any, name: str) -> int | None:
+def newer_attribute(device: cu.CUdevice, name: str) -> int | None:
     """As `attribute`, but None where the driver is too old to know it."""
     try:
         return attribute(device, name)
@@ -40,20 +40,20 @@ def newer_attribute(device: Any, name: str) -> int | None:
         return None
 
 
-def all_devices() -> list[Any]:
+def all_devices() -> list[cu.CUdevice]:
     """Initialises CUDA, and gives the handle of each visible GPU."""
     checked(cu.cuInit(0))
     return [checked(cu.cuDeviceGet(ordinal)) for ordinal in range(checked(cu.cuDeviceGetCount()))]
 
 
-def bare_uuid_of(device: Any) -> str:
+def bare_uuid_of(device: cu.CUdevice) -> str:
     """A GPU's UUID without the GPU- or MIG- prefix."""
     # In CUDA 12's bindings the plain name is the first version, which gives a MIG instance its card's UUID.
     uuid_of = getattr(cu, "cuDeviceGetUuid_v2", cu.cuDeviceGetUuid)
     return str(uuid.UUID(bytes=bytes(checked(uuid_of(device)).bytes)))
 
 
-def visible_devices() -> dict[str, Any]:
+def visible_devices() -> dict[str, cu.CUdevice]:
     """The GPUs that answer, by bare UUID, since CUDA's numbering is neither NVML's nor the same in every process."""
     devices = {}
     for device in all_devices():
@@ -62,6 +62,6 @@ def visible_devices() -> dict[str, Any]:
     return devices
 
 
-def device_of(gpu_uuid: str) -> Any:
+def device_of(gpu_uuid: str) -> cu.CUdevice:
     """CUDA's handle for the GPU with this prefixed UUID."""
     return visible_devices()[gpu_uuid.partition("-")[2]]

@@ -1,7 +1,6 @@
 """CUDA events in a device's stream."""
 
 from itertools import accumulate, pairwise
-from typing import Any
 
 from cuda.bindings import driver as cu
 
@@ -14,7 +13,7 @@ class EventLog:
 
     def __init__(self, device: Device) -> None:
         self._device, self._used = device, 0
-        self._events: list[Any] = []
+        self._events: list[cu.CUevent] = []
 
     def restart(self) -> None:
         """Forgets the events recorded so far."""

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import pynvml as nvml
 
 from orchestrator.gpu.driver import device_of, newer_attribute
 
 T = TypeVar("T")
+NvmlHandle: TypeAlias = "nvml.c_nvmlDevice_t"
 
 _MPS_SERVER = "nvidia-cuda-mps-server"
 _THROTTLES = {
@@ -28,7 +29,7 @@ def optional(query: Callable[..., T], *arguments: Any) -> T | None:
         return None
 
 
-def handles_of(uuid: str) -> tuple[Any, Any]:
+def handles_of(uuid: str) -> tuple[NvmlHandle, NvmlHandle]:
     """NVML's handles for a GPU and for its card. They differ for a MIG instance."""
     nvml.nvmlInit()
     try:
@@ -41,7 +42,7 @@ def handles_of(uuid: str) -> tuple[Any, Any]:
     return handle, nvml.nvmlDeviceGetDeviceHandleFromMigDeviceHandle(handle) if is_instance else handle
 
 
-def _all_handles() -> Iterator[Any]:
+def _all_handles() -> Iterator[NvmlHandle]:
     """Of the cards that answer, and of their MIG instances."""
     for index in range(nvml.nvmlDeviceGetCount()):
         if card := optional(nvml.nvmlDeviceGetHandleByIndex, index):

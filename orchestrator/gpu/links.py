@@ -8,7 +8,7 @@ import pynvml as nvml
 from cuda.bindings import driver as cu
 
 from orchestrator.gpu.driver import CudaError, checked
-from orchestrator.gpu.health import handles_of, optional
+from orchestrator.gpu.health import NvmlHandle, handles_of, optional
 from orchestrator.model.hardware import Gpu, Link
 
 _PCIE_PATHS = {
@@ -22,7 +22,7 @@ _SWITCH = "switch"
 _NATIVE_ATOMICS = cu.CUdevice_P2PAttribute.CU_DEVICE_P2P_ATTRIBUTE_NATIVE_ATOMIC_SUPPORTED
 
 
-def links_between(devices: dict[Gpu, Any]) -> tuple[Link, ...]:
+def links_between(devices: dict[Gpu, cu.CUdevice]) -> tuple[Link, ...]:
     """A link for each ordered pair of these GPUs, of the kind that `nvidia-smi topo -m` would show."""
     if len(devices) < 2:
         return ()
@@ -61,7 +61,7 @@ def _answer(returned: tuple[Any, ...]) -> bool | None:
         return None
 
 
-def _nvlink_ends(card: Any) -> Counter[str]:
+def _nvlink_ends(card: NvmlHandle) -> Counter[str]:
     """How many active NVLinks lead to each PCI address, and to switches."""
     ends: Counter[str] = Counter()
     for link in range(nvml.NVML_NVLINK_MAX_LINKS):
@@ -74,7 +74,7 @@ def _nvlink_ends(card: Any) -> Counter[str]:
     return ends
 
 
-def _nvlink_gbps(card: Any) -> float | None:
+def _nvlink_gbps(card: NvmlHandle) -> float | None:
     fields = [nvml.NVML_FI_DEV_NVLINK_GET_SPEED, nvml.NVML_FI_DEV_NVLINK_SPEED_MBPS_COMMON]
     answers = optional(nvml.nvmlDeviceGetFieldValues, card, fields) or ()
     return next((each.value.uiVal / 1000 for each in answers if each.nvmlReturn == nvml.NVML_SUCCESS), None)

@@ -4,28 +4,32 @@ import contextlib
 import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 from cuda.bindings import driver as cu
 
 from orchestrator.gpu.driver import CudaError, attribute, checked
 
-# An allocator gives an address that the accessor can use, and the function that frees it.
-Allocation = tuple[int, Callable[[], None]]
-
 _PAGE_BYTES = 2**21
 
 
-def allocate_on_gpu(size: int, owner: Any, accessor: Any) -> Allocation:
+class Allocation(NamedTuple):
+    """An address that the accessor can use, and the function that frees its memory."""
+
+    address: int
+    free: Callable[[], None]
+
+
+def allocate_on_gpu(size: int, owner: cu.CUdevice, accessor: cu.CUdevice) -> Allocation:
     """Allocates on the `owner` GPU, for the kernels and copy engines of both it and `accessor` to reach."""
     # Some virtual GPUs lack the virtual memory API.
     can_map = all(attribute(each, "VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED") for each in (owner, accessor))
     with contextlib.ExitStack() as undo:
         address = (_mapped if can_map else _plain)(size, owner, accessor, undo)
-        return int(address), undo.pop_all().close
+        return Allocation(int(address), undo.pop_all().close)
 
 
-def _mapped(size: int, owner: Any, accessor: Any, undo: contextlib.ExitStack) -> Any:
+def _mapped(size: int, owner: cu.CUdevice, accessor: cu.CUdevice, undo: contextlib.ExitStack) -> cu.CUdeviceptr:
     on_device = cu.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
     properties = cu.CUmemAllocationProp()
     properties.type = cu.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
@@ -46,10 +50,10 @@ def _mapped(size: int, owner: Any, accessor: Any, undo: contextlib.ExitStack) ->
     return address
 
 
-def _plain(size: int, owner: Any, accessor: Any, undo: contextlib.ExitStack) -> Any:
+def _plain(size: int, owner: cu.CUdevice, accessor: cu.CUdevice, undo: contextlib.ExitStack) -> cu.CUdeviceptr:
     """Allocates with cuMemAlloc. Such memory and peer access to it end with their contexts, so those are retained."""
 
-    def retained(device: Any) -> Any:
+    def retained(device: cu.CUdevice) -> cu.CUcontext:
         context = checked(cu.cuDevicePrimaryCtxRetain(device))
         undo.callback(cu.cuDevicePrimaryCtxRelease, device)
         return context
@@ -72,7 +76,7 @@ def _plain(size: int, owner: Any, accessor: Any, undo: contextlib.ExitStack) -> 
 
 
 @contextlib.contextmanager
-def _current(context: Any) -> Iterator[None]:
+def _current(context: cu.CUcontext) -> Iterator[None]:
     checked(cu.cuCtxPushCurrent(context))
     try:
         yield
@@ -84,7 +88,7 @@ def allocate_on_host(size: int, numa_node: int | None) -> Allocation:
     """Allocates pinned memory on a NUMA node. Every context can use it, for as long as the current one lives."""
     with _running_on(numa_node):
         host = checked(cu.cuMemHostAlloc(size, cu.CU_MEMHOSTALLOC_DEVICEMAP | cu.CU_MEMHOSTALLOC_PORTABLE))
-    return int(checked(cu.cuMemHostGetDevicePointer(host, 0))), lambda: cu.cuMemFreeHost(host)
+    return Allocation(int(checked(cu.cuMemHostGetDevicePointer(host, 0))), lambda: cu.cuMemFreeHost(host))
 
 
 def numa_cpus() -> dict[int, set[int]]:

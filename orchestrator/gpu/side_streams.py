@@ -1,7 +1,5 @@
 """Streams that leave a GPU's own stream at one event, and join it again when they end."""
 
-from typing import Any
-
 from cuda.bindings import driver as cu
 
 from orchestrator.gpu.driver import checked
@@ -10,7 +8,7 @@ from orchestrator.gpu.driver import checked
 class SideStream:
     """An extra stream for one flow of a transfer, timed from a start event that those of its GPU share."""
 
-    def __init__(self, own_stream: Any, start: Any) -> None:
+    def __init__(self, own_stream: cu.CUstream, start: cu.CUevent) -> None:
         self._own_stream, self._start = own_stream, start
         self.stream = checked(cu.cuStreamCreate(cu.CUstream_flags.CU_STREAM_NON_BLOCKING))
         self._end = checked(cu.cuEventCreate(0))
@@ -37,6 +35,6 @@ class SideStream:
         return 1e6 * float(checked(cu.cuEventElapsedTime(self._start, self._end)))
 
 
-def new_start_event() -> Any:
+def new_start_event() -> cu.CUevent:
     """A start event for the side streams of the current context to share."""
     return checked(cu.cuEventCreate(0))

@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Sequence
-from functools import cache
 
 from orchestrator.gpu.disassembler import Disassembler
 from orchestrator.gpu.driver import CudaError
@@ -13,9 +12,6 @@ from orchestrator.model.errors import InputError
 from orchestrator.model.operation import Operation
 from orchestrator.model.outcome import Outcome
 from orchestrator.model.work import Job
-from orchestrator.model.workload import Workload
-from orchestrator.operations.kernel.workload import KernelWorkload
-from orchestrator.paths import CONF, WORKLOADS
 from orchestrator.worker.protocol import Heartbeat
 
 _PATIENCE_S = 5
@@ -34,7 +30,8 @@ class InstructionReader:
 
     def start_on(self, job: Job, group: Sequence[Timed], started: Heartbeat) -> None:
         """Finds the code that each point launched, and has it disassembled while the job goes on."""
-        own = {name for name, workload in job.workloads.items() if not _is_shipped(name, workload)}
+        # The built-in kernels' instructions are documented, and the default sweep has no time for nvdisasm.
+        own = {name for name, workload in job.workloads.items() if not workload.is_shipped(name)}
         codes: list[MachineCode] = []
         for timed in group:
             point = timed.state.operation.point
@@ -58,19 +55,6 @@ class InstructionReader:
             return outcome.model_copy(update={"launched": launched})
 
         return list(map(filled, outcomes))
-
-
-def _is_shipped(name: str, workload: Workload) -> bool:
-    """Whether it is a built-in kernel. Those are documented, and the default sweep has no time for nvdisasm."""
-    if not isinstance(workload, KernelWorkload):
-        return False
-    return _shipped_source(name, workload.source) == workload.files[workload.source]
-
-
-@cache
-def _shipped_source(name: str, source: str) -> str | None:
-    is_there = (CONF / "workload" / f"{name}.yaml").is_file() and (WORKLOADS / source).is_file()
-    return (WORKLOADS / source).read_text(encoding="utf-8") if is_there else None
 
 
 def _codes_of(timed: Timed, modules: LoadedModules, started: Heartbeat) -> dict[str, MachineCode]:

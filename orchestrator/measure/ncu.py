@@ -13,7 +13,6 @@ from pathlib import Path
 
 from orchestrator.explain.readers.ncu_errors import errors_in_log, inaccessible_metrics, problem_of
 from orchestrator.model.base import digest
-from orchestrator.model.errors import InputError
 from orchestrator.model.operation import Command
 from orchestrator.model.outcome import Counters
 from orchestrator.model.profile import Kernel, Problem
@@ -168,6 +167,7 @@ def _read_report(ncu: str, report: Path, on_poll: Callable[[], None]) -> list[Ke
 
     It is a second run because ncu names no kernel in its log while it prints CSV.
     """
+    from orchestrator.explain.readers.files import UnreadableFileError
     from orchestrator.explain.readers.profiles import read_profile
 
     table = report.with_suffix(".csv")
@@ -175,8 +175,8 @@ def _read_report(ncu: str, report: Path, on_poll: Callable[[], None]) -> list[Ke
     _execute([ncu, *options, "--import", str(report)], table, on_poll)
     try:
         kernels, why = read_profile(table).kernels, "it holds no kernel"
-    except InputError as error:
-        kernels, why = [], str(error).removeprefix(f"{table}: ")
+    except UnreadableFileError as error:
+        kernels, why = [], error.why
     if not kernels:
         cause = f"ncu's export of its report cannot be read: {why}"
         raise ProfilerError(Problem("unreadable-export", cause, cause, "Try another version of ncu."))

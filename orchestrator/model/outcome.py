@@ -12,6 +12,7 @@ Status = Literal["ok", "skipped", "failed"]
 Counters = dict[str, float | None]
 # `unsettled`: its time still drifted when priming had to stop. `edge`: its counters differ from pass to pass.
 CacheStateName = Literal["flushed", "settled", "unsettled", "edge"]
+# Stored sweeps mark a shared GPU by this warning alone, and findings look for it. Rewording it needs a migration.
 SHARED_GPU = "Another process was on this GPU, so these numbers may include its work."
 # Format 1 timed other launches than it counted, or took one launch's time from another's.
 FORMAT_1_METHODS = ("launch", "steady", "own_clock")

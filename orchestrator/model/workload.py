@@ -13,7 +13,9 @@ if TYPE_CHECKING:
     from orchestrator.gpu.workspace import Workspace
     from orchestrator.model.hardware import Gpu
     from orchestrator.model.operation import Operation, Program
+    from orchestrator.model.sweep import Sweep
     from orchestrator.model.work import Job, Point
+    from orchestrator.planning.planner import Span
 
 Model = TypeVar("Model", bound=Frozen)
 AccessPattern = Literal["read", "write", "copy", "atomic", "chase", "stream", "transfer"]
@@ -69,6 +71,15 @@ class WorkloadFile(Protocol):
         """`content` as a `model`. Raises InputError, naming the key that is wrong."""
 
 
+class Preflight(Protocol):
+    """A workload's check of its planned points, before any GPU is used."""
+
+    builds: "list[KernelSource]"  # What `notes` will compile, so that it can be compiled side by side first.
+
+    def notes(self) -> list[str]:
+        """What the user should know about the points. Raises InputError for a mistake."""
+
+
 class Workload(Frozen):
     """What a sweep measures, as its YAML defines it. Only `prepare` needs a GPU; planning calls the rest."""
 
@@ -116,6 +127,14 @@ class Workload(Frozen):
     def builds(self, points: "Sequence[Point]", gpu: "Gpu") -> "set[KernelSource]":
         """What `prepare` would compile for these points, so that it can be compiled side by side."""
         return set()
+
+    def preflight(self, sweep: "Sweep", spans: "Sequence[Span]") -> Preflight | None:
+        """The check of its planned points. None for a kind whose mistakes only running shows."""
+        return None
+
+    def is_shipped(self, name: str) -> bool:
+        """Whether it runs the unchanged kernel of the built-in workload `name`."""
+        return False
 
     def variables_named(self) -> set[str]:
         """The environment variables that it refers to."""

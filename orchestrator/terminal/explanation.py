@@ -85,8 +85,7 @@ def _plain(text: str, style: str = "") -> Text:
 
 
 def _launches(kernels: Sequence[ExplainedKernel]) -> str:
-    count = sum(kernel.invocations or 1 for kernel in kernels)
-    return "1 launch" if count == 1 else f"{count:,} launches"
+    return counted(sum(kernel.invocations or 1 for kernel in kernels), "launch", "launches")
 
 
 def _shorten(text: str, most: int = _LONGEST_NAME) -> str:

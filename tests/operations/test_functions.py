@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from fake_driver import DRAM_GBPS, L2_GBPS, LAUNCH_NS, MIB, PCIE_GBPS, FakeGpu
 
+from orchestrator.app.function_config import write_config
 from orchestrator.config.compose import compose_sweep
 from orchestrator.measure import cupti_api, trace
 from orchestrator.measure.backend import GpuBackend
@@ -251,3 +252,12 @@ def test_the_fingerprint_follows_the_code_of_every_module_and_not_its_comments(s
         return sweep_of("import helper\ndef f(n): ...", helper=helper).workloads["f"].fingerprint()
 
     assert fingerprint("A = 1") == fingerprint("# Why.\nA  =  1\n") != fingerprint("A = 2")
+
+
+def test_an_argument_named_like_an_axis_of_the_default_experiment_keeps_its_default(tmp_path):
+    def copy(n, load="vectorised"):
+        return lambda: None
+
+    folder, overrides = write_config(copy, [f"output_dir={tmp_path}"], {"n": [1, 2]}, row_per_kernel=False)
+    axes = compose_sweep(overrides, folder)[0].grid.axes
+    assert (axes["n"], axes["load"]) == ((1, 2), ("vectorised",))

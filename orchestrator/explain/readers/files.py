@@ -24,21 +24,29 @@ _OTHER_KINDS = {
 }
 
 
+class UnreadableFileError(InputError):
+    """A file that cannot be read. `why` is the message without the file's name."""
+
+    def __init__(self, path: Path, why: str) -> None:
+        super().__init__(f"{path}: {why}")
+        self.why = why
+
+
 def read_bytes(path: Path) -> bytes:
-    """The content of a file or pipe. Raises InputError where it is missing, empty or too large."""
+    """The content of a file or pipe. Raises UnreadableFileError where it is missing, empty or too large."""
     try:
         if path.exists() and not (path.is_file() or path.is_fifo()):
-            raise InputError(f"{path}: is {'a folder' if path.is_dir() else 'a device'}, not a file.")
+            raise UnreadableFileError(path, f"is {'a folder' if path.is_dir() else 'a device'}, not a file.")
         if (size := path.stat().st_size) > LARGEST_FILE:
-            raise InputError(
-                f"{path}: {size / 1e9:.1f} GB is over the limit of {LARGEST_FILE / 1e9:g} GB. "
-                "Export fewer kernels or metrics."
+            raise UnreadableFileError(
+                path,
+                f"{size / 1e9:.1f} GB is over the limit of {LARGEST_FILE / 1e9:g} GB. Export fewer kernels or metrics.",
             )
         data = path.read_bytes()
     except OSError as error:
-        raise InputError(f"{path}: {error.strerror}.") from error
+        raise UnreadableFileError(path, f"{error.strerror}.") from error
     if not data:
-        raise InputError(f"{path}: the file is empty.")
+        raise UnreadableFileError(path, "the file is empty.")
     return data
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from orchestrator.explain.readers import ncu_binary
 from orchestrator.explain.readers.builder import ProfileBuilder, unreadable
 from orchestrator.explain.readers.csv_rows import read_csv_tables
-from orchestrator.explain.readers.files import decode, read_bytes
+from orchestrator.explain.readers.files import UnreadableFileError, decode, read_bytes
 from orchestrator.explain.readers.margins import bare_lines
 from orchestrator.explain.readers.ncu_errors import errors_in_log, unfinished_kernels
 from orchestrator.explain.readers.ncu_text import read_ncu_text
@@ -20,7 +20,7 @@ _HEAD_LINES = 200
 
 
 def read_profile(path: Path) -> Profile:
-    """Reads a report, CSV or text. One with only errors or metric names gives those; with nothing, InputError."""
+    """Reads a report, CSV or text. Errors or metric names alone will do; else it raises UnreadableFileError."""
     data = read_bytes(path)
     is_report = False
     try:
@@ -34,8 +34,8 @@ def read_profile(path: Path) -> Profile:
         return _read_lines(lines)
     except InputError as error:
         if path.suffix in (".ncu-rep", ".ncu-repz") and not is_report:
-            raise InputError(f"{path}: not an ncu report, or a damaged one: {error}") from error
-        raise InputError(f"{path}: {error}") from error
+            raise UnreadableFileError(path, f"not an ncu report, or a damaged one: {error}") from error
+        raise UnreadableFileError(path, str(error)) from error
 
 
 def _read_lines(lines: list[str]) -> Profile:

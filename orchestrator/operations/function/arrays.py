@@ -5,14 +5,17 @@ from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from orchestrator.gpu.memory import Allocation
 
 
 @dataclass
 class ApertureMemory:
     """Where the point that is being set up gets its memory."""
 
-    allocate: Callable[[int], tuple[int, Callable[[], None]]] | None  # None for device memory, which libraries have.
+    allocate: "Callable[[int], Allocation] | None"  # None for device memory, which libraries have.
     bytes_lent: int = 0
 
 

@@ -16,6 +16,7 @@ _HEADER_NAME = re.compile(r'"([^"\n]{1,200})"|<([\w./+-]{1,200})>')
 _LITERAL_OR_COMMENT = re.compile(
     r"""("(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*')|//(?:\\\n|[^\n])*|/\*.*?\*/""", re.DOTALL
 )
+_TESTED_MACRO = re.compile(r"(?:# ?(?:el)?ifn?def |\bdefined[ (]+)(\w+)")
 _HEADER_SUFFIXES = (".h", ".hpp", ".hh", ".hxx", ".cuh", ".inl", ".inc")
 _MOST_MIB = 32
 
@@ -77,12 +78,17 @@ def code_of(text: str) -> str:
     return "\n".join(" ".join(words) for line in bare.splitlines() if (words := line.split()))
 
 
+def macros_tested_in(code: str) -> set[str]:
+    """The macros that #ifdef, #ifndef or `defined` ask about, in text that has been through `code_of`."""
+    return set(_TESTED_MACRO.findall(code))
+
+
 def needs_a_value(macro: str, texts: Collection[str]) -> bool:
     """Whether false must be 0 for this macro, since leaving it undefined would not compile or would give a default."""
     name = rf"\b{re.escape(macro)}\b"
     code = "\n".join(code_of(text) for text in texts if macro in text).replace("\\\n", " ")
     if re.search(rf"^# ?(?:ifndef |if ?! ?defined ?\(? ?){name}.*\n# ?define {name} \S", code, re.MULTILINE):
         return True
-    if re.search(rf"(?:ifn?def |\bdefined ?\(? ?){name}", code):
+    if macro in macros_tested_in(code):
         return False
     return bool(re.search(rf"^(?!# ?(?:el)?if\b).*{name}", code, re.MULTILINE))

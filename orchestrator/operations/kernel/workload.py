@@ -2,10 +2,9 @@
 
 import contextlib
 import math
-import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING, ClassVar, Literal, Self, get_args
 
 from pydantic import Field
@@ -16,7 +15,7 @@ from orchestrator.model.expressions import Evaluator, Expression, Scope, is_cond
 from orchestrator.model.hardware import Gpu
 from orchestrator.model.operation import Declaration, Operation
 from orchestrator.model.work import Job, Point
-from orchestrator.model.workload import Demand, Workload, WorkloadFile, fingerprint_of
+from orchestrator.model.workload import Demand, Preflight, Workload, WorkloadFile, fingerprint_of
 from orchestrator.operations.kernel.arrays import Array
 from orchestrator.operations.kernel.keys import (
     CHECKING,
@@ -33,19 +32,20 @@ from orchestrator.operations.kernel.keys import (
 )
 from orchestrator.operations.kernel.loading import data_of, normalised, sources_of
 from orchestrator.operations.kernel.placeholders import names_in_texts
-from orchestrator.operations.kernel.sources import code_by_included_name, needs_a_value
+from orchestrator.operations.kernel.sources import code_by_included_name, macros_tested_in, needs_a_value
+from orchestrator.paths import CONF, WORKLOADS
 
 if TYPE_CHECKING:
     from orchestrator.gpu.source import KernelSource
     from orchestrator.gpu.workspace import Workspace
+    from orchestrator.model.sweep import Sweep
+    from orchestrator.planning.planner import Span
 
 SUSTAINED_LOOPS = "sustained_loops"  # A name in `repeat_count`.
 # Traffic that takes 100 us or more, so that starting and ending the launch is about 1% of its time.
 _SUSTAINED_BYTES = {"device": 3 * 2**28, "peer": 2**26, "sysmem": 2**23}
 # A loop over a small buffer takes a memory latency, however few its bytes.
 _MOST_SUSTAINED_LOOPS = 256
-
-_IS_DEFINED = re.compile(r"(?:# ?(?:el)?ifn?def |\bdefined[ (]+)(\w+)")
 
 
 class KernelWorkload(Workload):
@@ -243,6 +243,14 @@ class KernelWorkload(Workload):
                 sources.add(source_of(self, point.evaluator(self, gpu)))
         return sources
 
+    def preflight(self, sweep: "Sweep", spans: "Sequence[Span]") -> Preflight:
+        from orchestrator.operations.kernel.preflight import KernelPreflight
+
+        return KernelPreflight(sweep, self, spans)
+
+    def is_shipped(self, name: str) -> bool:
+        return _shipped_source(name, self.source) == self.files[self.source]
+
     def prepare(self, point: Point, job: Job, workspace: "Workspace") -> Operation:
         from orchestrator.operations.kernel.launches import KernelLaunches
 
@@ -262,9 +270,9 @@ class KernelWorkload(Workload):
 
     def fingerprint(self) -> str:
         code = code_by_included_name(self.source, self.files)
-        # Release 0.2 defined a false macro, so where the code asks, its results are of another kernel.
-        asked = {name for text in code.values() for name in _IS_DEFINED.findall(text)}
-        switches = [name for name in sorted(asked & self.defines.keys()) if self._may_be_false(self.defines[name])]
+        # Release 0.2 defined a false macro as 0. Where the code tests it with #ifdef, that was another kernel.
+        tested = {name for text in code.values() for name in macros_tested_in(text)}
+        switches = [name for name in sorted(tested & self.defines.keys()) if self._may_be_false(self.defines[name])]
         return fingerprint_of(self.model_dump(mode="json") | {"files": code, "switches": switches})
 
     def _may_be_false(self, expression: Expression) -> bool:
@@ -304,3 +312,9 @@ class KernelWorkload(Workload):
 
 def _names_in_all(expressions: object) -> set[str]:
     return {name for expression in leaves_of(expressions) for name in names_in(expression)}
+
+
+@cache
+def _shipped_source(name: str, source: str) -> str | None:
+    is_there = (CONF / "workload" / f"{name}.yaml").is_file() and (WORKLOADS / source).is_file()
+    return (WORKLOADS / source).read_text(encoding="utf-8") if is_there else None
