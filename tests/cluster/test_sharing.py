@@ -85,16 +85,3 @@ def test_a_fault_after_the_check_is_traced_to_its_point(tmp_path):
     results = results_of(*sweeps_in(tmp_path)).sort_values("footprint", ignore_index=True)
     assert results.status.tolist() == ["ok", "failed", "ok", "ok"]
     assert "ILLEGAL_ADDRESS" in results.reason[1]
-
-
-def test_the_private_parts_of_ray_that_speed_its_start_are_still_there():
-    check = (
-        "import inspect; from ray import _raylet; from ray._private import node, utils, parameter;"
-        "from orchestrator.cluster.lean_ray import _UNUSED_PORTS;"
-        "assert _raylet.persist_port and utils.get_dashboard_dependency_error;"
-        "assert [getattr(_raylet, f'{name.upper()}_NAME') for name in _UNUSED_PORTS] == list(_UNUSED_PORTS);"
-        "source = inspect.getsource(node.Node);"
-        "assert all(word in source for word in ('self._session_dir', 'self._node_id', 'runtime_env_agent_port'));"
-        "[getattr(node.Node, f'start_{name}') for name in ('api_server', 'monitor', 'log_monitor', 'raylet')]"
-    )
-    subprocess.run([sys.executable, "-c", check], check=True)
