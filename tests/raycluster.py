@@ -13,6 +13,8 @@ from orchestrator.cluster.lean_ray import leave_out_dashboards
 
 # One token a process, since Ray reads it once.
 RAY_ENV = QUIET | LOOPBACK | {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex()}
+# Ray notices a killed node in 3 s instead of 15. A frozen one still takes it most of a minute.
+_QUICK_TO_NOTICE = {"RAY_health_check_period_ms": "600"}
 
 
 class LoopbackCluster:
@@ -56,7 +58,7 @@ def loopback_cluster():
 
         leave_out_dashboards()
         head = {"num_cpus": 0, "num_gpus": 0, "include_dashboard": False}
-        with mock.patch.dict(os.environ, HOME=str(home)):
+        with mock.patch.dict(os.environ, _QUICK_TO_NOTICE, HOME=str(home)):
             cluster = Cluster(initialize_head=True, head_node_args=head | {"object_store_memory": 80 << 20})
         try:
             yield LoopbackCluster(cluster, home)

@@ -7,6 +7,7 @@ import sys
 from functools import partial
 from itertools import combinations
 
+import harness
 import pytest
 from harness import (
     ONE_CURVE,
@@ -25,6 +26,9 @@ from standin import make_node
 
 from orchestrator.cluster.locks import GpuLocks
 
+# A point of this footprint never ends on that node, which is then sure to be at work when a test kills it.
+HANGS_ON = {"a": 3 << 20, "b": 5 << 20}
+
 
 @pytest.fixture(scope="module")
 def log(tmp_path_factory):
@@ -34,10 +38,21 @@ def log(tmp_path_factory):
 @pytest.fixture(scope="module")
 def cluster(log):
     with loopback_cluster() as cluster:
-        cluster.add("a", gpus=4, STANDIN_LINKS="NV2,PIX,SYS", STANDIN_POINT_MS=15, STANDIN_LOG=log)
-        cluster.add("b", gpus=2, STANDIN_POINT_MS=30, STANDIN_LOG=log)
+        hangs = {name: {"STANDIN_FAULTS": f"{footprint}:hang"} for name, footprint in HANGS_ON.items()}
+        cluster.add("a", gpus=4, STANDIN_LINKS="NV2,PIX,SYS", STANDIN_POINT_MS=15, STANDIN_LOG=log, **hangs["a"])
+        cluster.add("b", gpus=2, STANDIN_POINT_MS=30, STANDIN_LOG=log, **hangs["b"])
         cluster.overrides += ["cluster.worker=standin", "tracking=none"]
         yield cluster
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    """Commands wait 2 s instead of 15 for an autoscaler, which this cluster does not have."""
+    script = (
+        "from orchestrator.cli.main import main; from orchestrator.cluster import autoscaling;"
+        "autoscaling._IDLE_WAIT_S = 2; main()"
+    )
+    monkeypatch.setattr(harness, "COMMAND", [sys.executable, "-P", "-c", script])
 
 
 def disturb_each_other(a, b):
@@ -115,7 +130,7 @@ def test_resume_adds_a_node_that_joined_late(tmp_path):
 
 
 @pytest.mark.parametrize(("timeout_s", "why"), [(900, ": no autoscaler is starting another."), (1, " after 1 s")])
-def test_an_expected_node_that_does_not_come_is_named(cluster, timeout_s, why, tmp_path):
+def test_an_expected_node_that_does_not_come_is_named(cluster, impatient, timeout_s, why, tmp_path):
     grid = [*ONE_CURVE, "grid.topology=each", "grid.footprint=1MiB"]
     expect = ["expect.nodes=[a,b,c]", "expect.gpus_per_node=2", f"cluster.start_timeout_s={timeout_s}"]
     done = cachesweep("run", *cluster.overrides, *grid, *expect, cwd=tmp_path, env=cluster.env, status=1)
@@ -131,24 +146,26 @@ def test_a_wrong_token_is_named(cluster, tmp_path):
 
 
 def test_work_of_a_lost_node_moves_or_remains(cluster, tmp_path):
-    grid = ["grid.topology=[any,each]", "grid.stride=range(1,9)", "grid.footprint=1MiB..256MiB:20"]
+    grid = ["grid.topology=[any,each]", "grid.stride=range(1,9)", f"grid.footprint=[1MiB,{HANGS_ON['b']}]"]
     settings = [*cluster.overrides, "cluster.node_timeout_s=4"]
     driver = start("run", *settings, *ONE_CURVE, *grid, cwd=tmp_path, env=cluster.env)
     folder = wait_for_entries(tmp_path)
-    bring_back = cluster.kill("b")
+    cluster.kill("b")
     done = finish(driver)
     assert done.returncode == 1
     assert "Lost b" in done.stderr
     assert f"still to run: cachesweep resume {folder}" in done.stdout
-    assert len(results_of(folder).query("topology == 'any'")) == 160
+    assert len(results_of(folder).query("topology == 'any'")) == 16
 
-    bring_back()
+    cluster.add("b", gpus=2)
     cachesweep("resume", folder, cwd=tmp_path, env=cluster.env)
-    assert results_of(folder).query("topology == 'each'").groupby("node").size().to_dict() == {"a": 640, "b": 320}
+    assert results_of(folder).query("topology == 'each'").groupby("node").size().to_dict() == {"a": 64, "b": 32}
 
 
 def test_single_keeps_to_one_gpu_until_it_is_lost_and_then_says_so(cluster, tmp_path):
-    grid = [*ONE_CURVE, "grid.stride=range(1,16)", "grid.footprint=1MiB..256MiB:20", "cluster.node_timeout_s=4"]
+    # Sysmem's points are a batch of their own, which goes first.
+    pairs = ["grid.aperture=[sysmem,device]", f"grid.footprint=[1MiB,{HANGS_ON['a']}]", "grid.zip=[aperture,footprint]"]
+    grid = [*ONE_CURVE, *pairs, "cluster.node_timeout_s=4"]
     driver = start("run", *cluster.overrides, *grid, cwd=tmp_path, env=cluster.env)
     folder = wait_for_entries(tmp_path)
     bring_back = cluster.kill("a")
@@ -158,6 +175,14 @@ def test_single_keeps_to_one_gpu_until_it_is_lost_and_then_says_so(cluster, tmp_
     assert "Going on with b:gpu0" in done.stderr
     assert "topology=single come from 2 different" in done.stdout
     assert set(results_of(folder).groupby(["node", "gpu"]).groups) == {("a", 0), ("b", 0)}
+
+
+def test_a_restarted_node_that_ray_still_lists_twice_counts_once(cluster, tmp_path):
+    cluster.kill("b")()
+    grid = [*ONE_CURVE, "grid.topology=each", "grid.footprint=1MiB"]
+    done = cachesweep("plan", "--json", *cluster.overrides, *grid, cwd=tmp_path, env=cluster.env)
+    assert [point["node"] for point in json.loads(done.stdout)["points"]] == [*"aaaabb"]
+    assert "Left out" not in done.stderr
 
 
 def test_a_sweep_on_a_cluster_leaves_a_gpu_to_the_sweep_that_has_it(cluster, tmp_path):

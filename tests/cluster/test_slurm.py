@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 from harness import (
@@ -23,6 +24,7 @@ from orchestrator.cluster.slurm_job import count_gpus, seconds_in
 
 ON_SLURM = ["cluster=slurm", "cluster.worker=standin"]
 LONG_GRID = [*ONE_CURVE, "grid.stride=range(1,9)", "grid.footprint=1MiB..256MiB:20"]
+SLOW, SHARED_NODE = {"STANDIN_POINT_MS": "500"}, ["--nodelist=n4", "--gres=gpu:1"]
 # The shell outlasts Slurm's SIGTERM, to say how cachesweep ended.
 WITH_STATUS = ["sh", "-c", 'trap : TERM; "$@"; echo status $?', "sh", *COMMAND]
 
@@ -31,7 +33,7 @@ WITH_STATUS = ["sh", "-c", 'trap : TERM; "$@"; echo status $?', "sh", *COMMAND]
 def slurm():
     if why := why_no_slurm():
         pytest.skip(why)
-    with loopback_slurm() as slurm:
+    with loopback_slurm(("n1", "n2", "n3", "n4")) as slurm:
         yield slurm
 
 
@@ -54,6 +56,27 @@ def test_slurms_ways_to_write_gpus_and_times():
     assert seconds_in("2-01:00:00") == 49 * 3600
 
 
+@pytest.fixture(scope="module")
+def limited(slurm, tmp_path_factory):
+    """A sweep on n4 that has to stop after 22 s. Other tests run meanwhile, and the last one looks at its end."""
+    cwd = tmp_path_factory.mktemp("limited")
+    run = [*WITH_STATUS, "run", *ON_SLURM, *LONG_GRID, "cluster.stop_early_s=38"]
+    return SimpleNamespace(cwd=cwd, job=slurm.sbatch([*SHARED_NODE, "--time=1"], run, cwd, SLOW | {"MARK": str(cwd)}))
+
+
+def test_of_two_jobs_on_a_node_one_is_killed_and_leaves_nothing_behind(slurm, limited, tmp_path):
+    with slurm.salloc(*SHARED_NODE) as job:
+        env = job | SLOW | {"MARK": tmp_path}
+        driver = start("run", *ON_SLURM, *LONG_GRID, "tracking=none", cwd=tmp_path, env=env)
+        wait_for_entries(tmp_path)
+        (token,) = {each.environ()["RAY_AUTH_TOKEN"] for each in marked_processes(tmp_path, "raylet", "gcs_server")}
+        assert {each.environ()["RAY_AUTH_MODE"] for each in marked_processes(tmp_path, "raylet")} == {"token"}
+        assert not marked_processes(tmp_path, token)
+        driver.kill()
+        finish(driver)
+        wait_for(lambda: not marked_processes(tmp_path), "the killed sweep's processes to end")
+
+
 def test_bad_nodes_are_named_and_their_points_wait_for_the_next_job(slurm, tmp_path):
     broken = tmp_path / "broken"
     broken.mkdir()
@@ -69,7 +92,7 @@ def test_bad_nodes_are_named_and_their_points_wait_for_the_next_job(slurm, tmp_p
     # None of these may narrow the step.
     for_other_steps = {"SRUN_CPUS_PER_TASK": 1, "SLURM_EXACT": 1, "SLURM_EXPORT_ENV": "NONE", "SLURM_GRES": "none"}
     grid = [*ONE_CURVE, "grid.topology=[each,all_pairs]", "grid.footprint=1MiB", "tracking=none"]
-    with slurm.salloc("--nodes=3", "--exclusive") as job:
+    with slurm.salloc("--nodelist=n[1-3]", "--exclusive") as job:
         env = job | prologs | for_other_steps | {"MARK": tmp_path}
         done = cachesweep("run", *ON_SLURM, *grid, "cluster.start_timeout_s=12", cwd=tmp_path, env=env, status=1)
         wait_for(lambda: not marked_processes(tmp_path), "every process to end")
@@ -84,43 +107,16 @@ def test_bad_nodes_are_named_and_their_points_wait_for_the_next_job(slurm, tmp_p
     assert (tmp_path / "cpus").read_text() == "4\n"
 
     resume = [*WITH_STATUS, "resume", folder, "cluster.start_timeout_s=120"]
-    slurm.wait_for_end(slurm.sbatch(["--nodes=3", "--gpus-per-node=2"], resume, tmp_path))
+    slurm.wait_for_end(slurm.sbatch(["--nodelist=n[1-3]", "--gpus-per-node=2"], resume, tmp_path))
     assert "status 0" in (tmp_path / "out").read_text()
     assert results_of(folder).groupby("node").size().to_dict() == {"n1": 4, "n2": 4, "n3": 4}
 
 
-def test_of_two_jobs_on_a_node_one_is_killed_and_the_other_stops_ahead_of_its_limit(slurm, tmp_path):
-    limited, killed = tmp_path / "limited", tmp_path / "killed"
-    for each in (limited, killed):
-        each.mkdir()
-    slow, one_gpu = {"STANDIN_POINT_MS": "500"}, ["--nodelist=n1", "--gres=gpu:1"]
-    run = [*WITH_STATUS, "run", *ON_SLURM, *LONG_GRID, "cluster.stop_early_s=38"]
-    batch_job = slurm.sbatch([*one_gpu, "--time=1"], run, limited, slow | {"MARK": str(limited)})
-    with slurm.salloc(*one_gpu) as job:
-        driver = start("run", *ON_SLURM, *LONG_GRID, "tracking=none", cwd=killed, env=job | slow | {"MARK": killed})
-        wait_for_entries(killed)
-        (token,) = {each.environ()["RAY_AUTH_TOKEN"] for each in marked_processes(killed, "raylet", "gcs_server")}
-        assert {each.environ()["RAY_AUTH_MODE"] for each in marked_processes(killed, "raylet")} == {"token"}
-        assert not marked_processes(killed, token)
-        driver.kill()
-        finish(driver)
-        wait_for(lambda: not marked_processes(killed), "the killed sweep's processes to end")
-
-    slurm.wait_for_end(batch_job)
-    said, (folder,) = (limited / "out").read_text(), sweeps_in(limited)
-    assert f"Stopping. Slurm job {batch_job} reaches its time limit" in said
-    assert f"still to run: cachesweep resume {folder}\nstatus 1" in said
-    assert "Lost" not in said
-    assert not marked_processes(limited)
-
-    with slurm.salloc("--nodelist=n2", "--gpus=1") as job:
-        cachesweep("resume", folder, cwd=limited, env=job)
-    assert_each_point_once(folder, 160)
-
-
 def test_a_job_whose_processes_all_get_sigterm_is_written_down(slurm, tmp_path):
     run = [*WITH_STATUS, "run", *ON_SLURM, *LONG_GRID, "grid.topology=each", "tracking=none"]
-    job = slurm.sbatch(["--nodes=2", "--gpus=3"], run, tmp_path, {"STANDIN_POINT_MS": "200", "MARK": str(tmp_path)})
+    job = slurm.sbatch(
+        ["--nodes=2", "--exclude=n4", "--gpus=3"], run, tmp_path, {"STANDIN_POINT_MS": "200", "MARK": str(tmp_path)}
+    )
     folder = wait_for_entries(tmp_path)
     slurm.ask("scancel", job)
     slurm.wait_for_end(job)
@@ -153,3 +149,16 @@ def test_a_job_with_no_gpus_or_no_time_is_refused(slurm, tmp_path):
         no_time = cachesweep("plan", *ON_SLURM, "cluster.stop_early_s=60", cwd=tmp_path, env=job, status=1)
     assert "n1: The job has none of its GPUs. Ask for --gpus-per-node." in no_gpus.stderr
     assert "time limit" in no_time.stderr
+
+
+def test_the_other_job_goes_on_and_stops_ahead_of_its_limit(slurm, limited):
+    slurm.wait_for_end(limited.job)
+    said, (folder,) = (limited.cwd / "out").read_text(), sweeps_in(limited.cwd)
+    assert f"Stopping. Slurm job {limited.job} reaches its time limit" in said
+    assert f"still to run: cachesweep resume {folder}\nstatus 1" in said
+    assert "Lost" not in said
+    assert not marked_processes(limited.cwd)
+
+    with slurm.salloc("--nodelist=n2", "--gpus=1") as job:
+        cachesweep("resume", folder, cwd=limited.cwd, env=job)
+    assert_each_point_once(folder, 160)

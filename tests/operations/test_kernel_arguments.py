@@ -2,6 +2,7 @@
 
 import ctypes
 import json
+import shutil
 import struct
 
 import numpy as np
@@ -39,8 +40,11 @@ POINTER = "__global__ void k(%s* a) {}"
 
 
 @pytest.fixture
-def kernel(tmp_path):
-    return OwnKernel(tmp_path)
+def kernel(tmp_path_factory):
+    """In the same folder for every test, since a build is cached by its folder and many tests share their code."""
+    (folder := tmp_path_factory.getbasetemp() / "arguments").mkdir()
+    yield OwnKernel(folder)
+    shutil.rmtree(folder)
 
 
 def arguments_of(kernel, at=0):
