@@ -19,6 +19,7 @@ from orchestrator.config.files import (
 )
 from orchestrator.config.grid import as_list, build_grid
 from orchestrator.config.overrides import GROUPS, Overrides, parse_overrides
+from orchestrator.config.tags import build_tags, named_tags
 from orchestrator.config.workloads import axes_of, load_workload
 from orchestrator.model.base import Frozen
 from orchestrator.model.errors import InputError, unknown_value
@@ -38,6 +39,7 @@ class _Root(Frozen):
     """The keys of conf/config.yaml."""
 
     name: str | int | None
+    tags: Any
     questions: tuple[str, ...]
     grid: dict[str, Any]
     refine: bool
@@ -77,6 +79,7 @@ def compose_sweep(overrides: Sequence[str], config_dir: Path | None = None) -> t
     peer_counters, named_for_peers = _counters("peer_counters", root.peer_counters, files)
     sweep = Sweep(
         name=str(root.name or experiment),
+        tags=build_tags(root.tags),
         questions=() if is_ad_hoc and "questions" not in parsed.values else root.questions,
         grid=build_grid(grid, workloads, replaced, inherited),
         # Footprints that were asked for by name are exactly what runs.
@@ -131,7 +134,9 @@ def _compose(parsed: Overrides, files: ConfigFiles) -> tuple[dict[str, Any], Any
     for key, value in parsed.values.items():
         with reading(key):
             _refuse_key_inside_a_value(config, key)
-            OmegaConf.update(config, key, value, merge=True, force_add=True)
+            OmegaConf.update(config, key, value, merge=key != "tags", force_add=True)
+    with reading("tags"):
+        config.tags = {**named_tags(config.tags), **parsed.tags}
     refuse_secret_variables(OmegaConf.to_container(config), ["tracking.uri"])
     with reading("config"):
         resolved = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
@@ -173,4 +178,5 @@ def _counters(key: str, given: Any, files: ConfigFiles) -> tuple[dict[str, str],
 
 
 def shipped_counters() -> set[str]:
+    """The ncu names in the shipped sets, whose spelling needs no check."""
     return {name for path in ConfigFiles(None).options("counters").values() for name in load_mapping(path).values()}

@@ -15,7 +15,7 @@ from orchestrator.model.sweep import COMMON_AXES, Grid
 from orchestrator.model.topology import parse_topology
 from orchestrator.model.workload import Parameter, Workload
 
-_WORDS: dict[str, tuple[str, ...]] = {
+AXIS_WORDS: dict[str, tuple[str, ...]] = {
     "aperture": (*get_args(Aperture), "auto"),
     "cache_control": get_args(CacheControl),
     "host_numa": get_args(HostNuma),
@@ -24,6 +24,7 @@ _WORDS: dict[str, tuple[str, ...]] = {
 
 
 def as_list(key: str, values: Any) -> list[Any]:
+    """A key's values, whether it has one, a list or a `range(...)`."""
     if isinstance(values, str) and values.startswith("range("):
         values = expand_range(key, values)
     listed = values if isinstance(values, list) else [values]
@@ -38,7 +39,7 @@ def as_list(key: str, values: Any) -> list[Any]:
 def build_grid(
     given: Mapping[str, Any], workloads: Mapping[str, Workload], replaced: Mapping[str, Workload], inherited: set[str]
 ) -> Grid:
-    """`inherited` axes were written for the `replaced` workloads, and are dropped where they fit only those."""
+    """Validates the grid. Axes `inherited` from an experiment are dropped where they fit only its `replaced` workloads."""
     everyone = {**replaced, **workloads}
     axes = {}
     for axis, values in given.items():
@@ -93,8 +94,8 @@ def _value(key: str, axis: str, value: Scalar, workloads: Mapping[str, Workload]
         return parse_topology(value).label
     if axis == "workload":
         return value if value in workloads else _one_of(key, value, list(workloads))
-    if axis in _WORDS:
-        return _one_of(key, value, _WORDS[axis])
+    if axis in AXIS_WORDS:
+        return _one_of(key, value, AXIS_WORDS[axis])
     parameters = [workload.parameters[axis] for workload in workloads.values() if axis in workload.parameters]
     for parameter in parameters[:-1]:
         with contextlib.suppress(InputError, ValueError):

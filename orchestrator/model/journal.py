@@ -11,14 +11,17 @@ from orchestrator.model.outcome import Outcome, Vitals
 from orchestrator.model.sweep import Sweep
 from orchestrator.model.work import Curve
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 
 
 def now_ms() -> int:
+    """The Unix time in milliseconds."""
     return time.time_ns() // 1_000_000
 
 
 class StoredWorkload(Frozen):
+    """What reports and `resume` need to know of a workload."""
+
     fingerprint: str
     pattern: str | None
     axes: tuple[str, ...]  # Those that change what it does.
@@ -27,6 +30,8 @@ class StoredWorkload(Frozen):
 
 
 class StoredGrid(Frozen):
+    """A sweep's grid, as `Grid` has it."""
+
     axes: dict[str, tuple[Scalar, ...]]
     zip: tuple[tuple[str, ...], ...] = ()
     exclude: tuple[dict[str, tuple[Scalar, ...]], ...] = ()
@@ -36,6 +41,7 @@ class StoredSweep(Frozen):
     """A sweep's config as plain data, so that the config's own types can change freely."""
 
     name: str
+    tags: dict[str, str] = {}
     questions: tuple[str, ...]
     grid: StoredGrid
     refine: bool
@@ -53,6 +59,7 @@ class StoredSweep(Frozen):
 
     @classmethod
     def of(cls, sweep: Sweep) -> "StoredSweep":
+        """The part of a config that is stored."""
         workloads = {
             name: StoredWorkload(
                 fingerprint=workload.fingerprint(),
@@ -88,7 +95,7 @@ class Start(_Line):
 
 
 class Entry(_Line):
-    """One batch's outcomes."""
+    """One batch's outcomes. A point that failed earlier may have a new one, which replaces the failure."""
 
     line: Literal["entry"] = "entry"
     site: Site | None
@@ -105,13 +112,15 @@ class Entry(_Line):
 
 
 class End(_Line):
+    """Written when measuring stops, unless the process was killed."""
+
     line: Literal["end"] = "end"
     remaining: int  # Points that were planned and have no outcome.
     damaged_lines: int = 0  # Those that the count allows for.
 
 
 class Damage(NamedTuple):
-    """In place of a line that cannot be read."""
+    """Stands in for a line that cannot be read."""
 
     offset: int
 
