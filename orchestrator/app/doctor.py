@@ -24,7 +24,7 @@ def diagnose(sweep: Sweep) -> dict[str, list[Diagnosis]]:
             found = {_HERE if kind == "recorded" else name: checks for name, checks in cluster.diagnose().items()}
             for name, why in cluster.absent.items():
                 found[name] = [
-                    Diagnosis(check="agent", ok=False, found=why, fix="Sweeps leave it out until that is mended.")
+                    Diagnosis(check="agent", ok=False, found=why, fix="Sweeps leave it out until that is fixed.")
                 ]
     except CachesweepError as error:
         found = {

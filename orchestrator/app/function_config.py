@@ -118,7 +118,7 @@ def _output_dir(overrides: Sequence[str]) -> Path:
 
 
 def _write(folder: Path, files: Mapping[str, str]) -> None:
-    """For its owner alone, since it holds the values of the script's variables."""
+    """Writes the files for only their owner to read, since they hold the values of the script's variables."""
     try:
         for name, text in files.items():
             write_whole(folder / name, text.encode())

@@ -54,7 +54,7 @@ def _tell_stderr(message: str) -> None:
 
 @dataclass(frozen=True)
 class _FirstWorker:
-    """On this machine it starts before Ray does. It describes the node, and the agent then takes it over."""
+    """The worker that starts on this machine before Ray does. It describes the node, then the agent adopts it."""
 
     worker: Worker
     module: str

@@ -43,7 +43,7 @@ def handles_of(uuid: str) -> tuple[NvmlHandle, NvmlHandle]:
 
 
 def _all_handles() -> Iterator[NvmlHandle]:
-    """Of the cards that answer, and of their MIG instances."""
+    """NVML's handles of the cards that answer, and of their MIG instances."""
     for index in range(nvml.nvmlDeviceGetCount()):
         if card := optional(nvml.nvmlDeviceGetHandleByIndex, index):
             yield card

@@ -68,7 +68,7 @@ def _scalar(entry: Any) -> CType | None:
 
 
 def _members(record: Any) -> list[StructMember]:
-    """With those of its bases and its anonymous structs and unions as its own."""
+    """A struct's members, with those of its bases and of its anonymous structs and unions."""
     members = []
     for entry in _children(record, "DW_TAG_inheritance", "DW_TAG_member"):
         if "DW_AT_external" in entry.attributes or "DW_AT_declaration" in entry.attributes:  # A static member.

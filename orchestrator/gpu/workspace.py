@@ -87,7 +87,7 @@ class Workspace:
                 arena.release()
 
     def tidy(self, keep_bytes: int = _MOST_KEPT_BYTES) -> None:
-        """After a job: leaves the other GPUs, and gives large arenas back."""
+        """Ends a job: releases the other GPUs' contexts, and frees peer memory and arenas above `keep_bytes`."""
         if self.is_closed:
             return
         for device in (self.device, *self._others.values()):

@@ -17,7 +17,7 @@ _LINK_BYTES = {"sysmem": 2**24, "peer": 2**28}
 
 
 def kernels_for(part: str, gpu: Gpu) -> list[tuple[str, KernelWorkload]]:
-    """Each with the name of its ceiling, which is the best of those so named.
+    """The kernels to time for one part, each with the name of its ceiling. The best rate under a name counts.
 
     `part` is an aperture, `arithmetic` or `tensor`.
     """
@@ -58,12 +58,12 @@ def _transfers(
 
 
 def _stream(kind: str, aperture: str, size: int, loops: int, blocks: int, threads: int) -> KernelWorkload:
-    """Over about `size` bytes, with fewer threads where those would need more."""
+    """A kernel that reads, writes or copies about `size` bytes, with fewer threads where those would need more."""
     buffers = ("source", "target") if kind == "COPY" else ("source",)
-    room = size / (len(buffers) * blocks * _THREAD_BYTES)
-    while threads > max(1.25 * room, 32):
+    threads_that_fit = size / (len(buffers) * blocks * _THREAD_BYTES)
+    while threads > max(1.25 * threads_that_fit, 32):
         threads //= 2
-    groups = max(1, round(room / threads))
+    groups = max(1, round(threads_that_fit / threads))
     each = groups * blocks * threads * _THREAD_BYTES
     return _of_rates(
         buffers={name: {"size": each, "aperture": aperture} for name in buffers},

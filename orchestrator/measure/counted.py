@@ -21,14 +21,17 @@ _GRAPH_KERNELS = "CUPTI cannot count the kernels of a CUDA graph one by one."
 
 
 def is_counted_at_once(timed: Timed, job: Job) -> bool:
-    """While it is still set up. Where every kernel is a range, those of a set-up would be ranges too."""
+    """Whether a function is counted right after it is timed, while it is still set up.
+
+    So it is where setting up again would be slow, or where every kernel is a range, as a set-up's would be too.
+    """
     operation = timed.state.operation
     is_slow = operation.set_up_s > _MOST_REPEATED_SET_UP_S
     return operation.runs_python and (is_slow or counts_each_kernel(job.counters, [timed.state]))
 
 
 def add_counters(counting: Counting, job: Job, measured: Measured, heartbeat: Heartbeat, result: BatchResult) -> None:
-    """Every point of `measured` gets an outcome in `result`."""
+    """Counts the timed points, and gives every one an outcome in `result`, also where the profiler fails."""
 
     def is_in_doubt(point: str, counters: Counters) -> bool:
         timed, outcome = measured[point]
@@ -69,7 +72,7 @@ def add_counters(counting: Counting, job: Job, measured: Measured, heartbeat: He
 
 
 def _held_to_its_kernels(outcome: Outcome, timed: Timed, counted_kernels: int) -> Outcome:
-    """Python may launch other kernels from one call or process to the next."""
+    """Fails a function that launched a different number of kernels when counted than when timed."""
     kernels = sum(not each.is_transfer for each in timed.launches)
     if outcome.timing and outcome.timing.timed == "timestamps" and kernels != counted_kernels:
         reason = (

@@ -159,7 +159,7 @@ class _Session:
             self.close = stack.pop_all().close
 
     def collect(self, ranges: Sequence[Range]) -> list[tuple[str, Counters]]:
-        """Each range that CUPTI recorded, with its name."""
+        """Runs the ranges in every pass, and gives the name and counters of each that CUPTI recorded."""
         call("RangeProfilerCounterDataImageInitialize", profiler=self._profiler, **self._image)
         while not self._run_pass(ranges):
             pass

@@ -14,10 +14,12 @@ from orchestrator.model.work import Job
 
 
 def warned(outcome: Outcome, *warnings: str) -> Outcome:
+    """The outcome with these warnings added."""
     return outcome.model_copy(update={"warnings": (*outcome.warnings, *warnings)}) if warnings else outcome
 
 
 def timed_outcome(timed: Timed, how: Mapping[str, object], warnings: tuple[str, ...]) -> Outcome:
+    """A timed point's outcome, with no counters yet. `how` holds fields for its Timing, such as the SM clock."""
     operation = timed.state.operation
     timing, *of_kernels = (each and each.model_copy(update=how) for each in (timed.timing, *timed.kernel_timings))
     names = [kernel_name(each.name) for each in timed.launches] if of_kernels else []
@@ -38,6 +40,7 @@ def timed_outcome(timed: Timed, how: Mapping[str, object], warnings: tuple[str, 
 
 
 def with_counts(outcome: Outcome, counts: PointCounts, job: Job) -> Outcome:
+    """Adds a point's counters, as medians if it was counted again, and marks a cache state that is on an edge."""
     collections = counts.collections()
     counters = medians(collections) if len(collections) > 1 else collections[0]
     update: dict[str, object] = {"counters": counters}

@@ -1,7 +1,7 @@
 import json
 import random
 from collections import Counter
-from functools import cache
+from functools import cache, lru_cache
 from itertools import combinations
 
 import pytest
@@ -165,6 +165,7 @@ EVERYTHING = (
 )
 
 
+@lru_cache(maxsize=256)
 def touched(batch):
     """Worked out apart from the scheduler's own idea of what a batch holds."""
     site = batch.site
@@ -184,7 +185,7 @@ def test_every_point_runs_once_or_is_skipped_and_nothing_is_shared(nodes, dice):
     plan, luck = make_plan(sweep, nodes), random.Random(dice.random())
     scheduler, running, ran = Scheduler(sweep, plan.spans), [], Counter()
     while running := running + [batch for node in nodes for batch in scheduler.take(node.name)]:
-        assert not any(touched(a) & touched(b) for a, b in combinations(running, 2))
+        assert not any(a & b for a, b in combinations(map(touched, running), 2))
         batch = running.pop(dice.randrange(len(running)))
         done = [point.id for point in batch.points() if luck.random() < 0.8]
         scheduler.finish(batch, done)
@@ -208,7 +209,7 @@ def test_gpus_that_work_at_once_have_their_node_to_themselves(nodes, dice):
     sweep, _ = compose_sweep(["grid.workload=transfer", topologies, "grid.footprint=1MiB"])
     scheduler, running = Scheduler(sweep, make_plan(sweep, nodes).spans), []
     while running := running + [batch for node in nodes for batch in scheduler.take(node.name)]:
-        assert not any(touched(a) & touched(b) for a, b in combinations(running, 2))
+        assert not any(a & b for a, b in combinations(map(touched, running), 2))
         batch = running.pop(dice.randrange(len(running)))
         scheduler.finish(batch, [point.id for point in batch.points()])
     assert not scheduler.waiting

@@ -118,7 +118,7 @@ class _Feed:
 
 
 def _feed_for(line: str, builder: ProfileBuilder) -> _Feed | None:
-    """None unless the line is a table's header."""
+    """A reader for the rows under this line, or None unless it is a table's header."""
     line = line[max(line.find(_GLUED_HEADER), 0) :]
     title = _KNOWN_TITLE.search(line)
     if title is None:

@@ -213,7 +213,7 @@ def _node_of(function: FunctionType) -> ast.FunctionDef | ast.Lambda | None:
 
 @cache
 def _functions_in(source: str) -> dict[tuple[str, int], ast.FunctionDef | ast.Lambda]:
-    """By name and first line, which is that of a decorator if there is one."""
+    """A source's functions, by name and first line, which is that of a decorator if there is one."""
     with contextlib.suppress(SyntaxError):
         nodes = (node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.FunctionDef | ast.Lambda))
         return {

@@ -122,7 +122,7 @@ def _reader_of(getter: str) -> Callable[[], object]:
 
 
 def _torch_setting(getter: str) -> object:
-    """None where this PyTorch has no such setting, or refuses to give it since its newer twin was used."""
+    """A setting's value. None where this PyTorch lacks it, or refuses it once the newer API for it was used."""
     try:
         return _reader_of(getter)()
     except (AttributeError, RuntimeError):
