@@ -15,6 +15,7 @@ _HERE = "this machine"
 
 
 def diagnose(sweep: Sweep) -> dict[str, list[Diagnosis]]:
+    """The checks of each node by its name, with those of the output folder and MLflow under "this machine"."""
     kind = resolve_kind(sweep.cluster)
     if kind == "declared":
         raise InputError("cluster=declared has no nodes to check.")
@@ -23,7 +24,7 @@ def diagnose(sweep: Sweep) -> dict[str, list[Diagnosis]]:
             found = {_HERE if kind == "recorded" else name: checks for name, checks in cluster.diagnose().items()}
             for name, why in cluster.absent.items():
                 found[name] = [
-                    Diagnosis(check="agent", ok=False, found=why, fix="Sweeps leave it out until that is mended.")
+                    Diagnosis(check="agent", ok=False, found=why, fix="Sweeps leave it out until that is fixed.")
                 ]
     except CachesweepError as error:
         found = {
@@ -41,8 +42,8 @@ def _output_dir(path: Path) -> Diagnosis:
         tempfile.TemporaryFile(dir=existing).close()
     except OSError as error:
         return Diagnosis(check="output_dir", ok=False, found=f"{existing}: {error.strerror}", fix="Set output_dir.")
-    room = os.statvfs(existing)
-    return Diagnosis(check="output_dir", ok=True, found=f"{path}, {room.f_bavail * room.f_frsize / 1e9:.1f} GB free")
+    disk = os.statvfs(existing)
+    return Diagnosis(check="output_dir", ok=True, found=f"{path}, {disk.f_bavail * disk.f_frsize / 1e9:.1f} GB free")
 
 
 def _tracking(uri: str) -> Diagnosis:

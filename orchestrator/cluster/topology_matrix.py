@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 from itertools import dropwhile
 from pathlib import Path
 
-from orchestrator.explain.readers.files import decode, read_bytes
+from orchestrator.explain.readers.files import UnreadableFileError, decode, read_bytes
 from orchestrator.explain.readers.margins import bare_lines
 from orchestrator.model.errors import InputError
 
 _GPU = re.compile(r"GPU(\d{1,4})")
 _LINK = re.compile(r"NV\d+|PIX|PXB|PHB|NODE|SYS|SOC|C2C")
 _PEER_STATUS = {"OK", "CNS", "GNS", "TNS", "NS", "U", "DR"}
-_ALLOWS_ACCESS = {"OK", "U"}  # Unknown is no refusal.
+_ALLOWS_ACCESS = {"OK", "U"}  # U is unknown, which does not rule access out.
 _P2P_COMMAND = re.compile(r"-P2P[ =]+([RWNAP]+)\b")
 _TITLE = re.compile(r"\S*\d\S*|CPU|NUMA|AFFINITY|GPU|ID|\S+_\S+")
 _NUMBER_LIST = re.compile(r"\d{1,6}(?:-\d{1,6})?(?:,\d{1,6}(?:-\d{1,6})?)*")
@@ -22,7 +22,9 @@ _SAVE_AGAIN = "Save it again with: nvidia-smi topo -m > FILE"
 
 
 @dataclass(frozen=True)
-class Matrix:
+class TopologyMatrix:
+    """What a saved topology says of one node: the link of each pair, and each GPU's NUMA node and CPUs."""
+
     links: dict[tuple[int, int], str]  # Ordered pairs of GPUs, with no diagonal.
     numa: dict[int, int | None]
     cpus: dict[int, str | None]
@@ -45,15 +47,16 @@ class _Table:
         return any(cell in _PEER_STATUS for cells in self.rows.values() for cell in cells[: len(self.gpus)])
 
 
-def read_topology(path: Path) -> Matrix:
+def read_topology(path: Path) -> TopologyMatrix:
+    """Reads a saved or pasted `nvidia-smi topo -m`. Raises InputError where it is cut or inconsistent."""
     data = read_bytes(path)
     try:
         return _parse(decode(data))
     except InputError as error:
-        raise InputError(f"{path}: {error}") from error
+        raise UnreadableFileError(path, str(error)) from error
 
 
-def _parse(text: str) -> Matrix:
+def _parse(text: str) -> TopologyMatrix:
     tables = _tables(bare_lines(re.sub(r"GPU (?=\d)", "GPU", text.upper())))
     if not tables:
         raise InputError(f"no line of column titles (GPU0 GPU1 ...), so not a whole matrix. {_SAVE_AGAIN}")
@@ -73,7 +76,7 @@ def _parse(text: str) -> Matrix:
             )
     affinity = {gpu: _affinity(table.rows[gpu], " ".join(table.titles)) for gpu in table.gpus}
     of_atomics = [each for each in filled if each.is_peer_status and each.capability == "A"]
-    return Matrix(
+    return TopologyMatrix(
         links,
         {gpu: numa for gpu, (_, numa) in affinity.items()},
         {gpu: cpus for gpu, (cpus, _) in affinity.items()},
@@ -83,7 +86,10 @@ def _parse(text: str) -> Matrix:
 
 
 def _refused_pairs(tables: list[_Table]) -> frozenset[tuple[int, int]]:
-    """Reads and writes decide. A peer may lack NVLink or atomics, so of unlabelled matrices all must refuse."""
+    """The pairs without peer access, by the `topo -p2p` matrices for reads and writes.
+
+    A matrix saved without its command may be about NVLink or atomics, so among those all must refuse a pair.
+    """
     refusals: dict[str, list[set[tuple[int, int]]]] = {}
     for table in tables:
         refused = {pair for pair, status in _pairs(table).items() if status not in _ALLOWS_ACCESS}

@@ -7,10 +7,13 @@ from orchestrator.model.counters import sources
 
 _L1 = "l1tex__t_sectors_pipe_lsu_mem_global_op_ld"
 _L2 = "lts__t_sectors_srcunit_tex"
+_NVLINK_BYTES = ("nvlrx__bytes.sum", "nvltx__bytes.sum")
 
 
 @dataclass(frozen=True)
 class OpenQuestion:
+    """Something that a file's counters do not show, and the metrics that would."""
+
     question: str
     metrics: tuple[str, ...]
     remark: str = ""
@@ -42,7 +45,7 @@ _NCU_QUESTIONS: dict[OpenQuestion, list[tuple[str, ...]]] = {
     ): [],
     OpenQuestion(
         "Does any traffic cross NVLink?",
-        ("nvlrx__bytes.sum", "nvltx__bytes.sum"),
+        _NVLINK_BYTES,
         "Collect these apart: where they are out of reach, as in a VM, they fail the whole run.",
     ): [("nvlrx__bytes.sum.per_second", "nvltx__bytes.sum.per_second")],
 }
@@ -60,7 +63,7 @@ _NVPROF_QUESTIONS: dict[OpenQuestion, list[tuple[str, ...]]] = {
 
 
 def open_questions(measured: Iterable[str], tool: str, *, may_have_nvlink: bool) -> list[OpenQuestion]:
-    """`measured` names the metrics that have a value."""
+    """The usual questions about a kernel's memory traffic that the `measured` metrics cannot answer."""
     present = set(measured)
 
     def is_known(name: str) -> bool:
@@ -70,6 +73,6 @@ def open_questions(measured: Iterable[str], tool: str, *, may_have_nvlink: bool)
     return [
         question
         for question, alternatives in questions.items()
-        if (may_have_nvlink or "NVLink" not in question.question)
+        if (may_have_nvlink or question.metrics != _NVLINK_BYTES)
         and not any(all(map(is_known, names)) for names in (question.metrics, *alternatives))
     ]

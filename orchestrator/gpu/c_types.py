@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 
 class CType(NamedTuple):
-    """A number or a pointer has a `code`, an array a `length`, an enum `enumerators` and a struct `members`."""
+    """A C++ type. A number or pointer has a `code`, an array a `length`, an enum `enumerators`, a struct `members`."""
 
     name: str
     size: int
@@ -14,7 +14,7 @@ class CType(NamedTuple):
     element: "CType | None" = None  # Of an array, or of a pointer to numbers.
     length: int = 0
     enumerators: Mapping[str, int] | None = None
-    members: "tuple[Member, ...]" = ()
+    members: "tuple[StructMember, ...]" = ()
     is_const: bool = False  # Known only for a variable.
 
     @property
@@ -22,7 +22,7 @@ class CType(NamedTuple):
         return self.code in ("e", "E", "f", "d")
 
     def packed(self, value: float) -> bytes:
-        """Raises ValueError where a number does not fit."""
+        """A number as the bytes of this type. Raises ValueError where it does not fit."""
         try:
             if self.code == "E":
                 (bits,) = struct.unpack("I", struct.pack("=f", value))
@@ -32,8 +32,8 @@ class CType(NamedTuple):
             raise ValueError(f"is {value}, which does not fit the kernel's {self.name}") from None
 
 
-class Member(NamedTuple):
-    """Of a struct. Its place is in bits, since it may be a bit-field."""
+class StructMember(NamedTuple):
+    """A member of a struct. Its place is in bits, since it may be a bit-field."""
 
     name: str
     start_bit: int

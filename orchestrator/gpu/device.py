@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 from cuda.bindings import driver as cu
 
-from orchestrator.gpu.compiler import Compiled, Source, compiled, own_source
+from orchestrator.gpu.compiler import Compiled, KernelSource, compiled, own_source
 from orchestrator.gpu.driver import attribute, checked, device_of
-from orchestrator.gpu.lanes import Lane, new_start
-from orchestrator.gpu.memory import allocate_on_gpu
+from orchestrator.gpu.memory import Allocation, allocate_on_gpu
+from orchestrator.gpu.side_streams import SideStream, new_start_event
 from orchestrator.model.hardware import FLUSH_L2_MULTIPLE
 
 Launcher = Callable[[], None]
@@ -45,22 +45,25 @@ class Variable(NamedTuple):
     size: int
 
 
-def harness_source(compute_capability: int) -> Source:
+def harness_source(compute_capability: int) -> KernelSource:
+    """Our own small kernels, which flush L2, keep the GPU busy, and mark the runs in a trace."""
     kernels = tuple(HARNESS_PREFIX + name for name in ("flush", "spin", "mark", "empty"))
-    return Source("harness.cu", {"harness.cu": own_source("harness.cu")}, kernels, (), compute_capability)
+    return KernelSource("harness.cu", {"harness.cu": own_source("harness.cu")}, kernels, (), compute_capability)
 
 
 class Device:
+    """A GPU's primary context with one stream, on which every method queues its work. Making one makes it current."""
+
     def __init__(self, uuid: str) -> None:
         self.uuid = uuid
         self.handle = device_of(uuid)
         self.context = checked(cu.cuDevicePrimaryCtxRetain(self.handle))
         self.make_current()
         self.stream = checked(cu.cuStreamCreate(cu.CUstream_flags.CU_STREAM_NON_BLOCKING))
-        self._modules: dict[Source, tuple[Compiled, dict[str, Any]]] = {}
-        self._copies: dict[str, tuple[int, Callable[[], None], int]] = {}  # Address, how to free it, and size.
-        self._lanes: list[Lane] = []
-        self._lanes_start = new_start()
+        self._modules: dict[KernelSource, tuple[Compiled, dict[str, Any]]] = {}
+        self._copies: dict[str, tuple[Allocation, int]] = {}  # With its size.
+        self._side_streams: list[SideStream] = []
+        self._side_streams_start = new_start_event()
         major, minor = (attribute(self.handle, f"COMPUTE_CAPABILITY_{part}") for part in ("MAJOR", "MINOR"))
         self.compute_capability = 10 * major + minor
         _, harness = self.load(harness_source(self.compute_capability))
@@ -83,10 +86,11 @@ class Device:
         )
 
     def make_current(self) -> None:
+        """Makes this GPU's context the calling thread's."""
         checked(cu.cuCtxSetCurrent(self.context))
 
-    def load(self, source: Source) -> tuple[Compiled, dict[str, Any]]:
-        """The handle of each kernel, and each Variable, by the source's name for it."""
+    def load(self, source: KernelSource) -> tuple[Compiled, dict[str, Any]]:
+        """Compiles and loads a source, once. Gives its cubin, and each kernel's handle and each Variable by name."""
         if not (loaded := self._modules.get(source)):
             binary = compiled(source)
             module = checked(cu.cuModuleLoadData(binary.cubin))
@@ -99,8 +103,8 @@ class Device:
             loaded = self._modules[source] = binary, found
         return loaded
 
-    def launcher(self, function: Any, call: LaunchConfig, stream: Any = None) -> Launcher:
-        """Packs the launch once, so that repeating it costs one driver call."""
+    def launcher(self, function: cu.CUfunction, call: LaunchConfig, stream: "cu.CUstream | None" = None) -> Launcher:
+        """A function that launches a kernel. Its arguments are packed once, so each launch costs one driver call."""
         # The driver copies each argument from its pointer, so none needs to be aligned.
         values = ctypes.create_string_buffer(b"".join(call.arguments))
         starts = accumulate(map(len, call.arguments), initial=ctypes.addressof(values))
@@ -128,9 +132,12 @@ class Device:
 
         return launch
 
-    def lane(self, number: int) -> Lane:
-        self._lanes += (Lane(self.stream, self._lanes_start) for _ in range(len(self._lanes), number + 1))
-        return self._lanes[number]
+    def side_stream(self, number: int) -> SideStream:
+        """One of this GPU's extra streams, which are made when first asked for."""
+        self._side_streams += (
+            SideStream(self.stream, self._side_streams_start) for _ in range(len(self._side_streams), number + 1)
+        )
+        return self._side_streams[number]
 
     def wake(self) -> None:
         """Works for long enough to bring an idle GPU's clocks up."""
@@ -146,51 +153,56 @@ class Device:
         self._short_spins[-1]()
 
     def forget_priorities(self) -> None:
-        """Lines loaded with evict_last would outlive a flush. GPUs without that policy refuse, harmlessly."""
+        """Resets lines loaded with evict_last, which would outlive a flush. Older GPUs refuse, harmlessly."""
         self.wait()
         cu.cuCtxResetPersistingL2Cache()
 
     def zero(self, address: int, size: int) -> None:
+        """Queues a memset of `size` bytes to 0."""
         checked(cu.cuMemsetD8Async(address, 0, size, self.stream))
 
     def copy(self, target: int, source: int, size: int) -> None:
+        """Queues a memcpy between two addresses in any aperture."""
         checked(cu.cuMemcpyAsync(target, source, size, self.stream))
 
     def copy_of(self, key: str, data: bytes) -> int:
         """The address of `data` in device memory, which holds until the next call. Each is sent once."""
         if key not in self._copies:
-            held = sum(size for _, _, size in self._copies.values())
+            held = sum(size for _, size in self._copies.values())
             if len(self._copies) >= _MOST_COPIES or held + len(data) > _MOST_COPIED_BYTES:
                 self.wait()
                 self._free_copies()
-            address, free = allocate_on_gpu(len(data), self.handle, self.handle)
-            self._copies[key] = address, free, len(data)
-            self.write(address, data)
-        return self._copies[key][0]
+            memory = allocate_on_gpu(len(data), self.handle, self.handle)
+            self._copies[key] = memory, len(data)
+            self.write(memory.address, data)
+        return self._copies[key][0].address
 
     def write(self, address: int, data: bytes) -> None:
-        """In the stream's order. The driver has taken the bytes by the time that it returns."""
+        """Queues a copy of host bytes to `address`. The driver has taken the bytes by the time that it returns."""
         checked(cu.cuMemcpyHtoDAsync(address, data, len(data), self.stream))
 
     def read(self, address: int, layout: str) -> tuple[int, ...]:
+        """Waits for the stream, then reads the values at `address`. `layout` is a format of `struct`."""
         data = bytearray(struct.calcsize(layout))
         self.wait()
         checked(cu.cuMemcpyDtoH(data, address, len(data)))
         return struct.unpack(layout, data)
 
     def wait(self) -> None:
+        """Blocks until the stream is idle."""
         checked(cu.cuStreamSynchronize(self.stream))
 
     def raise_any_fault(self) -> None:
-        """After a kernel fault every call fails until the process ends."""
+        """Waits for every stream of the context, and raises CudaError if a kernel has faulted."""
         checked(cu.cuCtxSynchronize())
 
     def close(self) -> None:
+        """Frees its own memory and releases the context."""
         self._free_scratch()
         self._free_copies()
         checked(cu.cuDevicePrimaryCtxRelease(self.handle))
 
     def _free_copies(self) -> None:
         while self._copies:
-            _, (_, free, _) = self._copies.popitem()
-            free()
+            _, (memory, _) = self._copies.popitem()
+            memory.free()

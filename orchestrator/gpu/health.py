@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import pynvml as nvml
 
 from orchestrator.gpu.driver import device_of, newer_attribute
 
 T = TypeVar("T")
+NvmlHandle: TypeAlias = "nvml.c_nvmlDevice_t"
 
 _MPS_SERVER = "nvidia-cuda-mps-server"
 _THROTTLES = {
@@ -28,7 +29,7 @@ def optional(query: Callable[..., T], *arguments: Any) -> T | None:
         return None
 
 
-def handles_of(uuid: str) -> tuple[Any, Any]:
+def handles_of(uuid: str) -> tuple[NvmlHandle, NvmlHandle]:
     """NVML's handles for a GPU and for its card. They differ for a MIG instance."""
     nvml.nvmlInit()
     try:
@@ -41,8 +42,8 @@ def handles_of(uuid: str) -> tuple[Any, Any]:
     return handle, nvml.nvmlDeviceGetDeviceHandleFromMigDeviceHandle(handle) if is_instance else handle
 
 
-def _all_handles() -> Iterator[Any]:
-    """Of the cards that answer, and of their MIG instances."""
+def _all_handles() -> Iterator[NvmlHandle]:
+    """NVML's handles of the cards that answer, and of their MIG instances."""
     for index in range(nvml.nvmlDeviceGetCount()):
         if card := optional(nvml.nvmlDeviceGetHandleByIndex, index):
             yield card
@@ -51,21 +52,26 @@ def _all_handles() -> Iterator[Any]:
 
 
 class Health:
+    """NVML's view of one GPU: its SM clock, what throttles it, and the processes on it."""
+
     def __init__(self, uuid: str) -> None:
         self._uuid = uuid
         self._handle, self._card = handles_of(uuid)
 
     def throttles(self) -> list[str]:
+        """What is holding the clocks down right now, such as `power cap` or `temperature`."""
         active = optional(nvml.nvmlDeviceGetCurrentClocksEventReasons, self._card)
         if active is None:  # Driver 525 has it only under its older name.
             active = optional(nvml.nvmlDeviceGetCurrentClocksThrottleReasons, self._card) or 0
         return list(dict.fromkeys(name for bit, name in _THROTTLES.items() if active & bit))
 
     def sm_clock_mhz(self) -> int | None:
+        """The SM clock right now, or None where NVML does not give it."""
         return optional(nvml.nvmlDeviceGetClockInfo, self._card, nvml.NVML_CLOCK_SM)
 
     @cached_property
     def is_under_mps(self) -> bool:
+        """Whether this GPU's contexts go through the Multi-Process Service."""
         if (is_enabled := newer_attribute(device_of(self._uuid), "MPS_ENABLED")) is not None:
             return bool(is_enabled)
         # Before driver 545, only its server and its clients show it.
@@ -73,9 +79,9 @@ class Health:
         return bool(self._mps_client_pids()) or any(name.endswith(_MPS_SERVER) for name in names)
 
     def processes(self) -> int:
-        """Without MPS's server, which does no work of its own.
+        """How many compute processes are on the GPU, ours included. MPS's server does no work, and is left out.
 
-        Counted, not named: inside a container NVML's process ids are the host's.
+        They are counted, not named: inside a container NVML's process ids are the host's.
         """
         clients = self._mps_client_pids()
         others = sum(pid not in clients for pid in self._compute_pids())

@@ -28,18 +28,23 @@ _ADVICE = "Try profiler=ncu, and run `cachesweep doctor`."
 
 
 def problem_in(error: CuptiError) -> Problem:
+    """The cause and fix of a CUPTI error."""
     if error.name in _PROBLEM_KINDS:
         return problem_of(_PROBLEM_KINDS[error.name], str(error))
     return Problem("other", str(error), f"{error}.", _ADVICE)
 
 
 def chip_name(device: int) -> str:
+    """CUPTI's name for a GPU's chip, such as GH100. It needs no permission."""
     call("ProfilerInitialize")
     return str(call("DeviceGetChipName", device=device).chip.decode())
 
 
 class RangeProfiler:
-    """It keeps its last session open, since opening one takes half a second. Between passes it changes no time."""
+    """Counts ranges of launches in this process, running them again for each pass.
+
+    It keeps its last session open, since opening one takes half a second. Between passes it changes no time.
+    """
 
     def __init__(self, device: Device) -> None:
         self._device, context = device, int(device.context)
@@ -56,7 +61,10 @@ class RangeProfiler:
                 session.collect([Range("warm-up", self._device.wait, self._device.empty)])
 
     def collect(self, metrics: Sequence[str], ranges: Sequence[Range], by_kernel: bool = False) -> Collection:
-        """`by_kernel` makes each kernel a range of its own, which is slower, and gives durations and rates."""
+        """Counts `metrics` over each range, in as many passes as they need.
+
+        `by_kernel` makes each kernel a range of its own, which is slower, and gives durations and rates.
+        """
         counters: RangeCounters = {}
         passes = 0
         for group in collectable_groups(metrics):
@@ -93,13 +101,13 @@ class RangeProfiler:
         found, waiting = {}, list(ranges)
         with self._open(metrics, True, max(*totals, min(sum(totals), _MOST_CAPACITY))) as session:
             while waiting:
-                chunk, room = [], session.capacity
-                while waiting and (size := sum(sizes[waiting[0].name])) <= room:
+                chunk, ranges_left = [], session.capacity
+                while waiting and (size := sum(sizes[waiting[0].name])) <= ranges_left:
                     chunk.append(waiting.pop(0))
-                    room -= size
+                    ranges_left -= size
                 kernels = [counters for _, counters in session.collect(chunk)]
-                if len(kernels) != session.capacity - room:
-                    cause = f"CUPTI counted {len(kernels):,} kernels where {session.capacity - room:,} ran."
+                if len(kernels) != session.capacity - ranges_left:
+                    cause = f"CUPTI counted {len(kernels):,} kernels where {session.capacity - ranges_left:,} ran."
                     raise ProfilerError(Problem("other", cause, cause, _ADVICE))
                 for each in chunk:
                     before, own = sizes[each.name]
@@ -151,7 +159,7 @@ class _Session:
             self.close = stack.pop_all().close
 
     def collect(self, ranges: Sequence[Range]) -> list[tuple[str, Counters]]:
-        """Each range that CUPTI recorded, with its name."""
+        """Runs the ranges in every pass, and gives the name and counters of each that CUPTI recorded."""
         call("RangeProfilerCounterDataImageInitialize", profiler=self._profiler, **self._image)
         while not self._run_pass(ranges):
             pass

@@ -2,37 +2,37 @@
 
 import contextlib
 from collections.abc import Sequence
-from functools import cache
 
 from orchestrator.gpu.disassembler import Disassembler
 from orchestrator.gpu.driver import CudaError
-from orchestrator.gpu.machine_code import Code, same_code
+from orchestrator.gpu.machine_code import MachineCode, same_code
 from orchestrator.measure.modules import Function, LoadedModules, loaded_modules
 from orchestrator.measure.timer import Timed
 from orchestrator.model.errors import InputError
 from orchestrator.model.operation import Operation
 from orchestrator.model.outcome import Outcome
 from orchestrator.model.work import Job
-from orchestrator.model.workload import Workload
-from orchestrator.operations.kernel.workload import KernelWorkload
-from orchestrator.paths import CONF, WORKLOADS
 from orchestrator.worker.protocol import Heartbeat
 
 _PATIENCE_S = 5
 
 
 class InstructionReader:
-    """Make it before any kernel is loaded. Where a kernel's code is in doubt, it adds nothing."""
+    """Adds each launched kernel's SASS memory instructions to the outcomes of users' own workloads.
+
+    Make it before any kernel is loaded. Where a kernel's code is in doubt, it adds nothing.
+    """
 
     def __init__(self) -> None:
         self._modules = loaded_modules()
         self._disassembler = Disassembler()
-        self._codes: dict[str, dict[str, Code]] = {}  # By point id, then by symbol.
+        self._codes: dict[str, dict[str, MachineCode]] = {}  # By point id, then by symbol.
 
     def start_on(self, job: Job, group: Sequence[Timed], started: Heartbeat) -> None:
-        """Finds the code that each launched, and has it disassembled while the job goes on."""
-        own = {name for name, workload in job.workloads.items() if not _is_shipped(name, workload)}
-        codes: list[Code] = []
+        """Finds the code that each point launched, and has it disassembled while the job goes on."""
+        # The built-in kernels' instructions are documented, and the default sweep has no time for nvdisasm.
+        own = {name for name, workload in job.workloads.items() if not workload.is_shipped(name)}
+        codes: list[MachineCode] = []
         for timed in group:
             point = timed.state.operation.point
             if self._modules and point.curve.workload in own:
@@ -57,20 +57,7 @@ class InstructionReader:
         return list(map(filled, outcomes))
 
 
-def _is_shipped(name: str, workload: Workload) -> bool:
-    """Their instructions are documented, and the default sweep has no time for nvdisasm."""
-    if not isinstance(workload, KernelWorkload):
-        return False
-    return _shipped_source(name, workload.source) == workload.files[workload.source]
-
-
-@cache
-def _shipped_source(name: str, source: str) -> str | None:
-    is_there = (CONF / "workload" / f"{name}.yaml").is_file() and (WORKLOADS / source).is_file()
-    return (WORKLOADS / source).read_text(encoding="utf-8") if is_there else None
-
-
-def _codes_of(timed: Timed, modules: LoadedModules, started: Heartbeat) -> dict[str, Code]:
+def _codes_of(timed: Timed, modules: LoadedModules, started: Heartbeat) -> dict[str, MachineCode]:
     launches = {each.symbol: each.launches for each in timed.launched if modules.cubins_with(each.symbol)}
     codes = {symbol: same_code(symbol, modules.cubins_with(symbol)) for symbol in launches}
     if in_doubt := [symbol for symbol, code in codes.items() if not code]:
@@ -84,7 +71,7 @@ def _codes_of(timed: Timed, modules: LoadedModules, started: Heartbeat) -> dict[
 
 
 def _functions_run_by(operation: Operation, modules: LoadedModules) -> list[Function]:
-    """It takes a run of its own, so that no timed or counted launch is slowed by a callback."""
+    """The functions that a run launches. It takes an extra run, so that callbacks slow no timed or counted one."""
     with contextlib.suppress(InputError, CudaError):  # Whatever is wrong with the point, its other runs report.
         operation.reset()
         operation.lead_in()

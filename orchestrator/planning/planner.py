@@ -17,7 +17,7 @@ from orchestrator.model.workload import Demand, Workload
 from orchestrator.planning.atomics import why_no_atomics
 from orchestrator.planning.free_memory import FreeMemory, demand_of
 from orchestrator.planning.grid import (
-    Setting,
+    GridSetting,
     count_points,
     exclusion,
     exclusions_for,
@@ -46,6 +46,8 @@ class Span:
 
 @dataclass(frozen=True)
 class Skip:
+    """A point that will not run, and why."""
+
     point: Point
     site: Site | None
     reason: str
@@ -53,18 +55,22 @@ class Skip:
 
 @dataclass
 class Plan:
+    """What a sweep will run and where, and what it skips."""
+
     spans: list[Span] = field(default_factory=list)
     skips: list[Skip] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # What the user should know about its workloads.
 
     @property
     def size(self) -> int:
+        """How many points will run."""
         return sum(len(span.footprints) for span in self.spans)
 
 
 def make_plan(
     sweep: Sweep, nodes: Sequence[Node], unavailable: Unavailable | None = None, states: GpuStates | None = None
 ) -> Plan:
+    """Expands a sweep's grid over these nodes. `unavailable` may give further reasons to skip a point."""
     refuse_too_many(sweep, [len(node.gpus) for node in nodes], nodes[0].gpus[0].l2_bytes)
     return _Planner(sweep, nodes, unavailable, states or GpuStates()).plan()
 
@@ -103,7 +109,7 @@ class _Planner:
             self._add(curve, placement, merged)
         return self._plan
 
-    def _place(self, workload: Workload, setting: Setting) -> list[Placement]:
+    def _place(self, workload: Workload, setting: GridSetting) -> list[Placement]:
         topology = topology_of(setting["topology"])
         apertures = workload.apertures(setting)
         for unknown in apertures - set(get_args(Aperture)):
@@ -153,7 +159,7 @@ class _Planner:
     def _sites_for(
         self, point: Point, placement: Placement, workload: Workload, alike: tuple[object, ...]
     ) -> tuple[Site, ...] | str:
-        """The sites with room for a point, or why it cannot run."""
+        """The sites with enough free memory for a point, or why it cannot run."""
         key = (point.footprint, *alike)
         if key not in self._verdicts:
             gpu = placement.sites[0].gpu
@@ -174,7 +180,7 @@ def _kept_footprints(
 
 
 def refuse_too_many(sweep: Sweep, gpu_counts: Sequence[int], l2_bytes: int) -> None:
-    """From how many GPUs each node has, since laying out the places of a large cluster takes long."""
+    """Raises InputError for too many points. It needs only GPU counts, as planning a large cluster takes long."""
     refuse_past_limit(on_one_gpu := count_points(sweep))
     sizes_of_nodes = Counter(gpu_counts)
 
@@ -194,14 +200,14 @@ def refuse_too_many(sweep: Sweep, gpu_counts: Sequence[int], l2_bytes: int) -> N
                 refuse_past_limit(total)
 
 
-def _curve(setting: Setting, workload: Workload, placement: Placement) -> Curve:
+def _curve(setting: GridSetting, workload: Workload, placement: Placement) -> Curve:
     common = {axis: setting.get(axis) for axis in Curve.model_fields if axis not in ("id", "params")}
     params = {name: setting[name] for name in workload.parameters if name in setting}
     return Curve.model_validate(common | {"id": digest(common, params, placement.key), "params": params})
 
 
 def _unfit_parameter(curve: Curve, workload: Workload) -> str | None:
-    """An axis may be shared by workloads that take different values."""
+    """Why a workload cannot take a curve's values, or None. Workloads that share an axis may differ in that."""
     if curve.profiler == "cupti" and workload.IS_PROGRAM:
         return "CUPTI counts inside the worker, so a program needs profiler=ncu"
     for name, value in curve.params.items():

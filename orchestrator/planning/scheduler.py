@@ -21,7 +21,7 @@ _GROWTH = 4
 class _Queue:
     """Chunks that the same sites may run, and that may share a batch."""
 
-    lanes: int  # How many GPUs draw from it.
+    gpu_count: int  # How many GPUs draw from it.
     offer: int = MOST_BATCH_POINTS
     chunks: deque[tuple[Span, int, int]] = field(default_factory=deque)
     points: int = 0
@@ -29,6 +29,8 @@ class _Queue:
 
 @dataclass(frozen=True, eq=False)
 class Batch:
+    """Points that one site runs as one job, and the GPUs and host that it holds meanwhile."""
+
     site: Site
     holds: frozenset[tuple[str, int | str]]
     queue: _Queue
@@ -41,6 +43,8 @@ class Batch:
 
 
 class Scheduler:
+    """Queues a plan's points, and gives out batches for whichever GPUs are idle. It does no I/O."""
+
     def __init__(self, sweep: Sweep, spans: Iterable[Span]) -> None:
         self._sweep = sweep
         self._held: set[tuple[str, int | str]] = set()
@@ -54,12 +58,13 @@ class Scheduler:
                 key=lambda slot: (
                     (slot.site.node, "host") not in slot.holds,
                     -len(slot.holds),
-                    slot.queue.lanes,
+                    slot.queue.gpu_count,
                 )
             )
 
     @property
     def waiting(self) -> int:
+        """How many points are queued, and in no running batch."""
         return sum(queue.points for queue in self._queues.values())
 
     def take(self, node: str) -> Iterator[Batch]:
@@ -70,7 +75,7 @@ class Scheduler:
                 yield Batch(slot.site, slot.holds, slot.queue, tuple(self._draw(slot.queue)))
 
     def finish(self, batch: Batch, done: Collection[str]) -> bool:
-        """The points whose ids are not in `done` wait again. Says whether that gives idle GPUs something to do."""
+        """Frees a batch's GPUs, and queues its points that are not `done` again. True if idle GPUs now have work."""
         self._held -= batch.holds
         queue, was_empty = batch.queue, not batch.queue.chunks
         for span, start, stop in reversed(batch.chunks):
@@ -89,8 +94,8 @@ class Scheduler:
         workload = self._sweep.workloads[span.curve.workload]
         key = (id(span.sites), span.uses_host_memory, span.curve.profiler, workload.KEY)
         if key not in self._queues:
-            lanes = len({site.gpu.uuid for site in span.sites})
-            self._queues[key] = _Queue(lanes)
+            gpu_count = len({site.gpu.uuid for site in span.sites})
+            self._queues[key] = _Queue(gpu_count)
             for site in span.sites:
                 self._slots[site.node].append(Batch(site, site.holds(span.uses_host_memory), self._queues[key]))
         queue, count = self._queues[key], len(span.footprints)
@@ -100,9 +105,9 @@ class Scheduler:
 
     def _draw(self, queue: _Queue) -> Iterator[tuple[Span, int, int]]:
         most = queue.offer
-        if queue.lanes > 1:
+        if queue.gpu_count > 1:
             # Batches shrink towards the end, so that all GPUs finish together.
-            most = min(most, queue.points // (2 * queue.lanes))
+            most = min(most, queue.points // (2 * queue.gpu_count))
         points = 0
         while queue.chunks and (not points or points < most):
             _, start, stop = chunk = queue.chunks.popleft()

@@ -39,6 +39,7 @@ _HEADLINES = [
 
 
 def show_explanation(explanation: Explanation, console: Console) -> None:
+    """Prints a file's kernels, errors and findings and what to collect next, or the parts of a metric's name."""
     if explanation.metric:
         _show_metric_name(explanation.metric, console)
         return
@@ -84,8 +85,7 @@ def _plain(text: str, style: str = "") -> Text:
 
 
 def _launches(kernels: Sequence[ExplainedKernel]) -> str:
-    count = sum(kernel.invocations or 1 for kernel in kernels)
-    return "1 launch" if count == 1 else f"{count:,} launches"
+    return counted(sum(kernel.invocations or 1 for kernel in kernels), "launch", "launches")
 
 
 def _shorten(text: str, most: int = _LONGEST_NAME) -> str:

@@ -10,16 +10,17 @@ from multiprocessing.connection import Connection
 from typing import NoReturn
 
 from orchestrator.model.errors import InputError
-from orchestrator.worker.protocol import Backend, PoisonedError, Reply
+from orchestrator.worker.protocol import Backend, PoisonedError, ReplyKind
 
 
 def serve(backend: Backend) -> NoReturn:
+    """A worker's main loop: answers requests from the pipes that argv names, until they close or the GPU faults."""
     requests_fd, replies_fd = (int(argument) for argument in sys.argv[1:3])
     _fork_watchdog(requests_fd, replies_fd)
     gc.set_threshold(100_000)  # A batch makes many small objects and few cycles, and the GPU idles in each collection.
     requests, replies = Connection(requests_fd, writable=False), Connection(replies_fd, readable=False)
 
-    def reply(kind: Reply, value: object) -> None:
+    def reply(kind: ReplyKind, value: object) -> None:
         replies.send((kind, value))
 
     with contextlib.suppress(EOFError, BrokenPipeError):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from orchestrator.explain.metric_names import decode_metric_name, nearest_metric_name
 from orchestrator.explain.nvprof_names import NVPROF_NAMES
-from orchestrator.explain.readers.remarks import Stated, leading_value
+from orchestrator.explain.readers.remarks import StatedValue, leading_value
 from orchestrator.explain.readers.units import parse_unit
 
 CACHE_LABELS = ("L2 Hit Rate", "L1/TEX Hit Rate", "L1 Hit Rate", "L2 Cache Throughput", "L1/TEX Cache Throughput")
@@ -37,6 +37,8 @@ _LABEL = re.compile(rf"[-*|\s]*({_TITLE_WORD}(?: {_TITLE_WORD}){{0,9}})")
 
 
 class LooseRow(NamedTuple):
+    """A metric found outside a table, with its unit and values as they were written."""
+
     name: str
     unit: str = ""
     values: tuple[str, ...] = ()  # Empty where the metric is only named.
@@ -44,7 +46,7 @@ class LooseRow(NamedTuple):
 
 
 def named_rows(text: str) -> Iterator[LooseRow]:
-    """One for each metric's name in the line. A value that makes no sense is passed on, to be reported."""
+    """A row for each metric's name in the line. A value that makes no sense is passed on, to be reported."""
     found = [(match, name) for match in _CANDIDATE.finditer(text) if (name := _metric_name(match))]
     # A label beside a name describes it.
     found = [(match, name) for match, name in found if not match["label"]] or found
@@ -130,10 +132,10 @@ def _row(name: str, after: str, *, in_sentence: bool) -> LooseRow | None:
     return LooseRow(name, unit or stated.unit, (stated.digits + (stated.unit if unit else ""),), in_sentence)
 
 
-def _several_values(text: str) -> list[Stated]:
+def _several_values(text: str) -> list[StatedValue]:
     """The columns of a summary, or of runs set side by side."""
     for cells in (_CELL_BORDER.split(text), text.split() if _has_no_groups(text) else []):
-        values: list[Stated] = []
+        values: list[StatedValue] = []
         for cell in filter(None, map(str.strip, cells)):
             stated = leading_value(cell)
             if not stated or not stated.stands_alone:
@@ -162,7 +164,7 @@ def _is_value_alone(text: str) -> bool:
 
 
 def _is_damaged_row(after: str) -> bool:
-    """As against a sentence that starts with a metric's name."""
+    """Whether the text after a metric's name looks like a row's cells, and not like the rest of a sentence."""
     words = _without_punctuation(after).split()
     has_unit = len(words) > 1 and parse_unit(words[0]).is_known
     return has_unit or any(map(_NUMBER_WORD.match, words[:2]))

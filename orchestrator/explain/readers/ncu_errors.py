@@ -125,11 +125,12 @@ _METRIC_LIST = re.compile(r"to access the following \d+ metrics?: ?([\w.:, ]+)|F
 
 
 def problem_of(kind: str, message: str) -> Problem:
+    """A known kind of profiler error with its cause and fix. `message` is what the profiler said."""
     failure = _FAILURES[kind]
     return Problem(kind, message, failure.cause, failure.fix)
 
 
-def diagnose(text: str) -> list[Problem]:
+def errors_in_log(text: str) -> list[Problem]:
     """The errors in a profiler's output, root causes first."""
     kinds: dict[str, str] = {}
     for ncu_level, nvprof_level, line in _REPORTED.findall(text):

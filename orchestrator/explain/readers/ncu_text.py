@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from orchestrator.explain.nvprof_names import NVPROF_NAMES
 from orchestrator.explain.readers.builder import NCU_NAME, ProfileBuilder
-from orchestrator.explain.readers.launches import Launches
+from orchestrator.explain.readers.launches import LaunchSorter
 from orchestrator.explain.readers.loose_rows import LooseRow, labelled_row, named_rows
 from orchestrator.explain.readers.remarks import leading_value
 from orchestrator.explain.readers.units import parse_unit
@@ -26,7 +26,8 @@ _LOG_LINE = re.compile(r"==\w+==|={8} (?:Error|Warning)|=+$")
 
 
 def read_ncu_text(lines: Iterable[str], builder: ProfileBuilder) -> None:
-    page = _Page(builder)
+    """Reads ncu's text tables into `builder`, and any metrics that stand in loose lines and sentences."""
+    page = _NcuPage(builder)
     for line in lines:
         page.read(line.rstrip())
     page.close()
@@ -35,10 +36,10 @@ def read_ncu_text(lines: Iterable[str], builder: ProfileBuilder) -> None:
         builder.profile.tool = "nvprof"
 
 
-class _Page:
+class _NcuPage:
     def __init__(self, builder: ProfileBuilder) -> None:
         self._builder = builder
-        self._launches = Launches(builder)
+        self._launches = LaunchSorter(builder)
         self._starts: list[int] = []  # Where the columns of the open table start.
         self._row: list[str] = []  # Held back, because a long name or value goes on in the next line.
         self._labels_allowed = True
@@ -82,7 +83,7 @@ class _Page:
             self._launches.add(name, unit, values)
 
     def _is_advice(self, text: str, indent: int) -> bool:
-        """ncu's advice quotes metrics, rounded and with no units, in paragraphs and in tables of its own."""
+        """Whether a line is part of ncu's advice, which quotes metrics rounded and with no units, and is skipped."""
         after_blank, self._after_blank = self._after_blank, not text
         if self._advice_indent is not None:
             goes_on = indent > self._advice_indent or (indent == self._advice_indent and not after_blank)

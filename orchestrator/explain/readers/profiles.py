@@ -6,9 +6,9 @@ from pathlib import Path
 from orchestrator.explain.readers import ncu_binary
 from orchestrator.explain.readers.builder import ProfileBuilder, unreadable
 from orchestrator.explain.readers.csv_rows import read_csv_tables
-from orchestrator.explain.readers.files import decode, read_bytes
+from orchestrator.explain.readers.files import UnreadableFileError, decode, read_bytes
 from orchestrator.explain.readers.margins import bare_lines
-from orchestrator.explain.readers.ncu_errors import diagnose, unfinished_kernels
+from orchestrator.explain.readers.ncu_errors import errors_in_log, unfinished_kernels
 from orchestrator.explain.readers.ncu_text import read_ncu_text
 from orchestrator.explain.readers.nvprof_text import read_nvprof_text
 from orchestrator.explain.replay import replay_of
@@ -20,7 +20,7 @@ _HEAD_LINES = 200
 
 
 def read_profile(path: Path) -> Profile:
-    """A file with only errors, or only metrics' names, gives those. One with nothing raises InputError."""
+    """Reads a report, CSV or text. Errors or metric names alone will do; else it raises UnreadableFileError."""
     data = read_bytes(path)
     is_report = False
     try:
@@ -34,12 +34,12 @@ def read_profile(path: Path) -> Profile:
         return _read_lines(lines)
     except InputError as error:
         if path.suffix in (".ncu-rep", ".ncu-repz") and not is_report:
-            raise InputError(f"{path}: not an ncu report, or a damaged one: {error}") from error
-        raise InputError(f"{path}: {error}") from error
+            raise UnreadableFileError(path, f"not an ncu report, or a damaged one: {error}") from error
+        raise UnreadableFileError(path, str(error)) from error
 
 
 def _read_lines(lines: list[str]) -> Profile:
-    """A question may hold several layouts, so each reader takes the lines that the one before it left."""
+    """Reads text. A paste may hold several layouts, so each reader takes the lines that the one before it left."""
     _refuse_source_page(lines[:_HEAD_LINES])
     builders = from_csv, from_nvprof, from_text = ProfileBuilder(), ProfileBuilder(), ProfileBuilder()
     outside_csv = read_csv_tables(lines, from_csv)
@@ -48,7 +48,7 @@ def _read_lines(lines: list[str]) -> Profile:
     for builder in builders:
         _merge(builder, profile)
     log = "\n".join(outside_csv)
-    errors = diagnose(log)
+    errors = errors_in_log(log)
     errors = unfinished_kernels(log, errors, has_results=bool(profile.kernels)) + errors
     if not (profile.kernels or errors):
         if why := _why_empty(lines):

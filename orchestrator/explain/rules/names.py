@@ -15,7 +15,9 @@ L1_LOAD_MISSES = r"l1tex__t_sectors_pipe_lsu_mem_global_op_ld_lookup_miss\.sum"
 NVLINK_BYTES = r"nvl[rt]x__bytes\w*\.sum(\.per_second)?"
 
 
-class Names:
+class MetricNames:
+    """The names of the metrics that a kernel has, for a rule to search."""
+
     def __init__(self, names: Iterable[str]) -> None:
         self._names = dict.fromkeys(names)
 
@@ -30,24 +32,29 @@ class Names:
         return []
 
 
-Rule = Callable[[Names], Check | None]
+Rule = Callable[[MetricNames], Check | None]
 
 
 class CounterValue(NamedTuple):
+    """A counter's name with its value, as a finding quotes it."""
+
     name: str
     value: float
 
 
 def number(metrics: Metrics, name: str) -> float | None:
+    """A metric's value, or None where it is missing, NaN or not a number."""
     value = metrics.get(name)
     return value if isinstance(value, (int, float)) and value == value else None
 
 
 def values_of(metrics: Metrics, names: Iterable[str]) -> list[CounterValue]:
+    """Those of the named counters that have a number."""
     return [CounterValue(name, value) for name in names if (value := number(metrics, name)) is not None]
 
 
 def first(metrics: Metrics, names: Iterable[str]) -> CounterValue | None:
+    """The first of the named counters that has a number, or None."""
     for name in names:
         if (value := number(metrics, name)) is not None:
             return CounterValue(name, value)

@@ -26,7 +26,7 @@ from orchestrator.operations.function import libraries
 from orchestrator.operations.function.code import (
     MOST_CODE_BYTES,
     PYTHON,
-    Code,
+    FunctionCode,
     Module,
     imported_names,
     local_folders,
@@ -41,8 +41,8 @@ _MOST_VARIABLE_BYTES = 2**20
 _first_seen: dict[str, tuple[object, str]] = {}
 
 
-def captured(function: Callable[..., Any], name: str, labelled: Mapping[str, Mapping[object, object]]) -> Code:
-    """Raises InputError where something that the function uses cannot leave this process."""
+def captured(function: Callable[..., Any], name: str, labelled: Mapping[str, Mapping[object, object]]) -> FunctionCode:
+    """A function as it travels to workers. Raises InputError where something that it uses cannot be pickled."""
     folders, settings = local_folders(), libraries.settings()
     pickler = _pickled(Loaded(function, settings, labelled), name)
     modules = local_modules(pickler.imports, folders)
@@ -50,7 +50,7 @@ def captured(function: Callable[..., Any], name: str, labelled: Mapping[str, Map
         pickler = _pickled(Loaded(function, settings, labelled, variables), name)
     for values in variables.values():
         pickler.note_values(values, values)
-    return Code(
+    return FunctionCode(
         name=name,
         modules=modules | local_modules(pickler.imports - modules.keys(), folders),
         folders=tuple(folders),
@@ -79,7 +79,10 @@ def _pickled(value: object, name: str, most_bytes: int = MOST_CODE_BYTES) -> "_P
 
 
 def _variables_of(modules: Mapping[str, Module]) -> dict[str, dict[str, object]]:
-    """As they are now, since a script may have set them. Those of a file that was edited since are out of date."""
+    """The local modules' global variables as they are now, since a script may have set them.
+
+    A module whose file was edited after its import is left out, since its variables are out of date.
+    """
     found: dict[str, dict[str, object]] = {}
     for name, source in modules.items():
         if not (module := sys.modules.get(name)):
@@ -210,7 +213,7 @@ def _node_of(function: FunctionType) -> ast.FunctionDef | ast.Lambda | None:
 
 @cache
 def _functions_in(source: str) -> dict[tuple[str, int], ast.FunctionDef | ast.Lambda]:
-    """By name and first line, which is that of a decorator if there is one."""
+    """A source's functions, by name and first line, which is that of a decorator if there is one."""
     with contextlib.suppress(SyntaxError):
         nodes = (node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.FunctionDef | ast.Lambda))
         return {

@@ -17,7 +17,7 @@ from orchestrator.model.work import GIVEN_NAMES, GPU_NAMES, RESERVED_NAMES, Job,
 from orchestrator.model.workload import Workload, WorkloadFile, fingerprint_of
 from orchestrator.operations.function.code import (
     PYTHON,
-    Code,
+    FunctionCode,
     Module,
     imported_names,
     local_modules,
@@ -33,14 +33,16 @@ _WORKED_OUT = ("code", "arguments")
 
 
 class FunctionWorkload(Workload):
-    """docs/functions.md describes the keys."""
+    """A Python function that sets a point up and returns the call to measure. docs/functions.md has the keys."""
 
     KEY: ClassVar[str] = "function"
     RUNS_PYTHON: ClassVar[bool] = True
 
     function: str
     row_per_kernel: bool = False
-    code: Code = Field(exclude=True)  # Scripts and their modules may hold secrets, so the journal does not get it.
+    code: FunctionCode = Field(
+        exclude=True
+    )  # Scripts and their modules may hold secrets, so the journal does not get it.
     arguments: tuple[str, ...]  # The names that the function is called with.
 
     @classmethod
@@ -61,7 +63,7 @@ class FunctionWorkload(Workload):
         folders = tuple(dict.fromkeys(map(str, (root, found.parent))))
         # Also by itself, since a file's name need not be one that `import` takes.
         modules = local_modules([dotted, *imported_names(parsed(module))], folders) | {dotted: module}
-        code = Code(name=name, module=dotted, modules=modules, folders=folders)
+        code = FunctionCode(name=name, module=dotted, modules=modules, folders=folders)
         workload = file.validated(cls, content | {"code": code, "arguments": ()})
         arguments, defaults = _arguments(module, name, workload)
         parameters = {key: {"default": value} for key, value in defaults.items()} | content.get("parameters", {})
@@ -100,12 +102,15 @@ class FunctionWorkload(Workload):
 
 
 def can_be_an_axis(name: str, default: object) -> bool:
-    """Whether an argument that nobody named becomes a parameter, with its default."""
+    """Whether a function's argument can be a parameter: its default is plain, and no column has its name."""
     return isinstance(default, Scalar) and default != "" and name not in FIXED_COLUMNS and name not in RESERVED_NAMES
 
 
 def _arguments(module: Module, name: str, workload: Workload) -> tuple[tuple[str, ...], dict[str, Any]]:
-    """From the source, since planning runs none of the user's code. Also the defaults that can be axes."""
+    """The names to call a function with, and the defaults that can be axes.
+
+    They are read from the source, since planning runs none of the user's code.
+    """
     tree = parsed(module)
     functions = {node.name: node for node in tree.body if isinstance(node, ast.FunctionDef)}
     if name not in functions:

@@ -8,9 +8,9 @@ from operator import mul
 from typing import NamedTuple
 
 from orchestrator.gpu.c_types import DTYPES, POINTER, SCALARS, CType
-from orchestrator.gpu.compiler import Compiled, Source
+from orchestrator.gpu.compiler import Compiled, KernelSource
 from orchestrator.gpu.device import LaunchConfig
-from orchestrator.gpu.filling import Contents
+from orchestrator.gpu.filling import FillContents
 from orchestrator.gpu.tensor_maps import TiledMap
 from orchestrator.gpu.textures import LinearTexture
 from orchestrator.model.errors import InputError
@@ -35,12 +35,13 @@ class UnplacedLaunch(NamedTuple):
     carveout: int | None
 
     def at(self, addresses: Mapping[str, int], descriptors: Mapping[str, bytes]) -> LaunchConfig:
+        """The launch with its buffers' addresses, tensor maps and textures filled in."""
         packed = tuple([each.at(addresses, descriptors) if each.references else each.data for each in self.arguments])
         return LaunchConfig(self.blocks, self.threads, self.shared_bytes, packed, self.cooperative, self.carveout)
 
 
 def shape_of(step: Step, evaluator: Evaluator) -> tuple[tuple[int, ...], tuple[int, ...]]:
-    """Its blocks and threads. Raises InputError where no GPU takes them."""
+    """A launch's blocks and threads, in three dimensions. Raises InputError where no GPU takes them."""
     blocks, threads = _dimensions(step.blocks, evaluator), _dimensions(step.threads, evaluator)
     if not 1 <= prod(threads) <= _MOST_THREADS:
         raise InputError(f"threads of {step.kernel} is {prod(threads)}; a block holds 1 to {_MOST_THREADS}.")
@@ -54,11 +55,11 @@ def shape_of(step: Step, evaluator: Evaluator) -> tuple[tuple[int, ...], tuple[i
 class Arguments:
     """What one point gives its kernels. Each part raises InputError where it does not fit."""
 
-    def __init__(self, workload: KernelWorkload, source: Source, binary: Compiled, evaluator: Evaluator) -> None:
+    def __init__(self, workload: KernelWorkload, source: KernelSource, binary: Compiled, evaluator: Evaluator) -> None:
         self._workload, self._source, self._binary, self._evaluator = workload, source, binary, evaluator
 
     def launch(self, step: Step, evaluator: Evaluator | None = None) -> UnplacedLaunch:
-        """`evaluator` is for a launch that differs from the point's own."""
+        """One step's shape and packed arguments. `evaluator` is for a launch that differs from the point's own."""
         evaluator, args = evaluator or self._evaluator, step.args or ()
         codes = self._binary.signatures[step.kernel]
         if len(args) != len(codes):
@@ -79,6 +80,7 @@ class Arguments:
 
     @cached_property
     def globals(self) -> dict[str, Packed]:
+        """The packed value of each variable that `globals` gives one outright."""
         packed = {}
         for name, value in self._workload.globals.items():
             try:
@@ -88,8 +90,8 @@ class Arguments:
         return packed
 
     @cached_property
-    def global_fills(self) -> dict[str, tuple[int, Contents]]:
-        """With each variable's size."""
+    def global_fills(self) -> dict[str, tuple[int, FillContents]]:
+        """The size and contents of each variable that `globals` fills from a file or at random."""
         found = {}
         for name, fill in self._workload.global_fills.items():
             element = whole = self._variable(name)
@@ -101,8 +103,8 @@ class Arguments:
         return found
 
     @cached_property
-    def buffer_fills(self) -> dict[str, Contents]:
-        """Of the buffers that have one."""
+    def buffer_fills(self) -> dict[str, FillContents]:
+        """The first contents of each buffer that has a `file`, `random` or `value`."""
         workload, evaluator = self._workload, self._evaluator
         return {
             name: contents_of(
@@ -114,10 +116,12 @@ class Arguments:
 
     @cached_property
     def tensor_maps(self) -> dict[str, TiledMap]:
+        """Each tensor map's shape at this point, checked against its buffer."""
         return {name: self._tiled(name, each) for name, each in self._workload.tensor_maps.items()}
 
     @cached_property
     def textures(self) -> dict[str, LinearTexture]:
+        """Each texture's extent at this point, checked against its buffer."""
         found, count = {}, self._evaluator.count
         for name, given in self._workload.textures.items():
             whole = count(self._workload.buffers[given.buffer].size)

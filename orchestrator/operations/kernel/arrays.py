@@ -10,7 +10,7 @@ MOST_MIB = 64  # Of a workload's arrays together. Each batch carries them.
 
 
 class Array(NamedTuple):
-    """Little-endian and in C order."""
+    """The values of a .npy file, as little-endian bytes in C order."""
 
     dtype: str  # Empty for records and complex numbers, which are taken as bytes.
     length: int
@@ -19,11 +19,12 @@ class Array(NamedTuple):
 
 
 def array_key(file: str, dtype: str | None) -> str:
+    """The key of a file's array in its workload. One file may be converted to several dtypes."""
     return f"{file} as {dtype}" if dtype else file
 
 
-def read_array(path: Path, dtype: str | None, room: int) -> Array:
-    """Converts the values to `dtype`. `room` is how many bytes are left of the limit."""
+def read_array(path: Path, dtype: str | None, bytes_left: int) -> Array:
+    """Reads a .npy file and converts it to `dtype`. `bytes_left` is what the workload's arrays may still take."""
     import numpy as np
 
     try:
@@ -37,7 +38,7 @@ def read_array(path: Path, dtype: str | None, room: int) -> Array:
     if dtype and not is_plain:
         raise InputError(f"{path} holds {values.dtype}, which is passed as bytes. Leave dtype out.")
     wanted = np.dtype("uint16" if dtype == "bfloat16" else dtype or values.dtype).newbyteorder("<")
-    if values.size * wanted.itemsize > room:
+    if values.size * wanted.itemsize > bytes_left:
         raise InputError(
             f"{path} takes this workload's arrays past the limit of {MOST_MIB} MiB that can travel to the nodes. "
             "Use `random`, a `setup` kernel, or a smaller file, which is repeated to fill its buffer."

@@ -7,7 +7,7 @@ from orchestrator.analysis.wording import some_of
 from orchestrator.gpu.compiler import compiled
 from orchestrator.gpu.cubin import image_of
 from orchestrator.gpu.device import LaunchConfig
-from orchestrator.gpu.filling import Contents, Repeated
+from orchestrator.gpu.filling import FillContents, Repeated
 from orchestrator.gpu.limits import GpuLimits
 from orchestrator.gpu.symbols import kernel_name
 from orchestrator.model.base import digest
@@ -23,7 +23,7 @@ _WARPGROUP_THREADS = 128
 
 
 class Inspection(NamedTuple):
-    """Of a point that can run."""
+    """What compiling and checking a point showed. Points with equal `work` measure the same thing."""
 
     work: str  # A digest of its machine code, launches and first contents.
     sizes: tuple[int, ...]  # Of its buffers.
@@ -33,7 +33,7 @@ class Inspection(NamedTuple):
 
 
 def check_shapes(workload: KernelWorkload, evaluator: Evaluator) -> None:
-    """The checks that need no compiler."""
+    """Raises InputError for launch shapes and shared memory that the GPU cannot take. It needs no compiler."""
     if workload.before and evaluator.scope.get("profiler") == "ncu_kernel_replay":
         raise InputError(
             "ncu_kernel_replay repeats a kernel without what comes `before` it. Use profiler=ncu or cupti."
@@ -102,5 +102,5 @@ def _left_zero(what: str, value: Packed) -> list[str]:
     return [f"{what} leaves {some_of(value.left_zero, _MOST_MEMBERS_NAMED)} at zero."] if value.left_zero else []
 
 
-def _without_data(contents: Contents) -> object:
+def _without_data(contents: FillContents) -> object:
     return contents.key if isinstance(contents, Repeated) else contents

@@ -16,12 +16,16 @@ _HEADER_NAME = re.compile(r'"([^"\n]{1,200})"|<([\w./+-]{1,200})>')
 _LITERAL_OR_COMMENT = re.compile(
     r"""("(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*')|//(?:\\\n|[^\n])*|/\*.*?\*/""", re.DOTALL
 )
+_TESTED_MACRO = re.compile(r"(?:# ?(?:el)?ifn?def |\bdefined[ (]+)(\w+)")
 _HEADER_SUFFIXES = (".h", ".hpp", ".hh", ".hxx", ".cuh", ".inl", ".inc")
 _MOST_MIB = 32
 
 
 def with_its_headers(source: Path, file: WorkloadFile, include_paths: Collection[str] = ()) -> dict[str, str]:
-    """Each text by its path, which like the include paths is relative to the source's folder, or absolute."""
+    """The text of a source and of each header that it reaches, by path.
+
+    Those paths, like the include paths, are relative to the source's folder, or absolute.
+    """
     files: dict[str, str] = {}
     pending, size = {source.name: source}, 0
     while pending:
@@ -50,12 +54,12 @@ def _headers_named_in(text: str) -> set[tuple[str, bool]]:
 
 
 def path_from(folder: Path, path: str) -> str:
-    """Its shortest spelling from `folder`. An absolute path stays absolute."""
+    """A path's shortest spelling from `folder`. An absolute path stays absolute."""
     return posixpath.normpath(path) if path.startswith("/") else os.path.relpath(folder / path, folder)
 
 
 def code_by_included_name(source: str, files: Mapping[str, str]) -> dict[str, str]:
-    """What a fingerprint covers. Stored sweeps name each header as it was included, and not by its path."""
+    """The code that a fingerprint covers. Each header goes by its name in the #include, as in stored sweeps."""
     paths, pending = {source: source}, [source]
     while pending:
         including = pending.pop()
@@ -69,9 +73,14 @@ def code_by_included_name(source: str, files: Mapping[str, str]) -> dict[str, st
 
 
 def code_of(text: str) -> str:
-    """Without comments, blank lines and indentation."""
+    """C++ text without its comments, blank lines and indentation."""
     bare = _LITERAL_OR_COMMENT.sub(lambda match: match[1] or " ", text)
     return "\n".join(" ".join(words) for line in bare.splitlines() if (words := line.split()))
+
+
+def macros_tested_in(code: str) -> set[str]:
+    """The macros that #ifdef, #ifndef or `defined` ask about, in text that has been through `code_of`."""
+    return set(_TESTED_MACRO.findall(code))
 
 
 def needs_a_value(macro: str, texts: Collection[str]) -> bool:
@@ -80,6 +89,6 @@ def needs_a_value(macro: str, texts: Collection[str]) -> bool:
     code = "\n".join(code_of(text) for text in texts if macro in text).replace("\\\n", " ")
     if re.search(rf"^# ?(?:ifndef |if ?! ?defined ?\(? ?){name}.*\n# ?define {name} \S", code, re.MULTILINE):
         return True
-    if re.search(rf"(?:ifn?def |\bdefined ?\(? ?){name}", code):
+    if macro in macros_tested_in(code):
         return False
     return bool(re.search(rf"^(?!# ?(?:el)?if\b).*{name}", code, re.MULTILINE))

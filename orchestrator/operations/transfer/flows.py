@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from orchestrator.gpu.device import Device, LaunchConfig, Launcher
-from orchestrator.gpu.lanes import Lane
 from orchestrator.gpu.memory import Arena, round_up
+from orchestrator.gpu.side_streams import SideStream
 from orchestrator.operations.transfer.workload import ELEMENT_BYTES
 
 _BUFFER_ALIGNMENT = 4096
@@ -15,7 +15,9 @@ _SET_UP_THREADS, _LEAST_THREADS = 1024, 64
 _KERNELS = {1: ("copy", 4), 2: ("exchange", 0.5)}  # By legs, with the elements that a thread takes at a time.
 
 
-class Buffer(NamedTuple):
+class ArenaSlice(NamedTuple):
+    """A place in an arena. Its address changes when the arena grows."""
+
     arena: Arena
     offset: int
 
@@ -32,30 +34,35 @@ class Layout:
 
     @property
     def size(self) -> int:
+        """The bytes of all its buffers, in every arena."""
         return self._used.total()
 
-    def add(self, arena: Arena, size: int) -> Buffer:
-        buffer = Buffer(arena, self._used[arena])
+    def add(self, arena: Arena, size: int) -> ArenaSlice:
+        """Places a buffer after those already in its arena. Nothing is allocated until `reserve`."""
+        buffer = ArenaSlice(arena, self._used[arena])
         self._used[arena] += round_up(size, _BUFFER_ALIGNMENT)
         return buffer
 
     def reserve(self) -> None:
+        """Grows each arena to hold its buffers."""
         for arena, size in self._used.items():
             arena.reserve(size)
 
 
-class Shape(NamedTuple):
-    """Of the kernel that copies."""
+class CopyShape(NamedTuple):
+    """A launch shape to try for the kernel that copies."""
 
     threads: int  # Of a block, if the kernel has its GPU to itself.
     loops: bool  # A block an SM that loops over the buffer, or else as many blocks as it takes.
 
 
 class Leg(NamedTuple):
+    """One direction of a flow, with the buffers that it copies from and to."""
+
     direction: str
-    source: Buffer
-    target: Buffer
-    first_element: int  # Of the pattern.
+    source: ArenaSlice
+    target: ArenaSlice
+    first_element: int  # Where its data starts in the test pattern, so that no two legs copy the same.
 
 
 @dataclass(frozen=True)
@@ -67,28 +74,30 @@ class Flow:
     size: int
     device: Device
     kernels: dict[str, Any]
-    lane: Lane
+    side_stream: SideStream
     routes_of_gpu: int  # Their kernels must all be resident, or they would run in turn.
     repeats: int
 
     def fill(self) -> None:
+        """Queues kernels that give each source its pattern, and zero each target."""
         for _, source, target, first in self.legs:
             self._over_all("fill", source.address, target.address, self.size // ELEMENT_BYTES, first)
 
     def verify(self, is_wrong: int) -> None:
+        """Queues kernels that set the word at the address `is_wrong` if a target lacks its source's pattern."""
         for leg in self.legs:
             self._over_all("verify", leg.target.address, self.size // ELEMENT_BYTES, leg.first_element, is_wrong)
 
-    def copies(self, total: int, shape: Shape | None) -> list[Launcher]:
-        """Whole copies, and a part of one for what is left. With no shape, a copy engine makes them."""
+    def copies(self, total: int, shape: CopyShape | None) -> list[Launcher]:
+        """Launchers that move `total` bytes: whole copies, then a part of one. With no shape, by a copy engine."""
         whole, rest = divmod(total, self.size)
         return [self._copy(self.size, shape)] * whole + [self._copy(rest, shape)] * bool(rest)
 
-    def _copy(self, size: int, shape: Shape | None) -> Launcher:
+    def _copy(self, size: int, shape: CopyShape | None) -> Launcher:
         addresses = [buffer.address for leg in self.legs for buffer in (leg.source, leg.target)]
         if not shape:
             source, target = addresses
-            return lambda: self.lane.copy(target, source, size)
+            return lambda: self.side_stream.copy(target, source, size)
         count, (kernel, a_thread) = size // ELEMENT_BYTES, _KERNELS[len(self.legs)]
         threads = max(_LEAST_THREADS, shape.threads >> (self.routes_of_gpu - 1).bit_length())
         blocks = -(-count // int(threads * a_thread))
@@ -96,7 +105,7 @@ class Flow:
             blocks = min(blocks, self.device.sms)
         arguments = words(*addresses, count, *[self.repeats] * (kernel == "exchange"))
         call = LaunchConfig((blocks, 1, 1), (threads, 1, 1), arguments=arguments)
-        return self.device.launcher(self.kernels[kernel], call, self.lane.stream)
+        return self.device.launcher(self.kernels[kernel], call, self.side_stream.stream)
 
     def _over_all(self, kernel: str, *arguments: int) -> None:
         call = LaunchConfig((self.device.sms, 1, 1), (_SET_UP_THREADS, 1, 1), arguments=words(*arguments))
@@ -104,5 +113,5 @@ class Flow:
 
 
 def words(*values: int) -> tuple[bytes, ...]:
-    """As a kernel's arguments of 64 bits or fewer."""
+    """Packs kernel arguments of 64 bits or fewer."""
     return tuple(struct.pack("Q", value) for value in values)
