@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from orchestrator.report.drawing import warm_up
 from orchestrator.tracking.uploader import Uploader
 from orchestrator.worker.process import GPU_WORKER, Worker
 
@@ -30,4 +31,5 @@ def head_start(overrides: Sequence[str], libraries: Sequence[str] = ()) -> Itera
             worker.send("start_up", libraries)
         if "tracking=none" not in overrides:
             uploader = stack.enter_context(contextlib.closing(Uploader()))
+        warm_up()
         yield HeadStart(uploader, worker)

@@ -2,77 +2,150 @@
 
 import json
 import math
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
 
 from orchestrator import experiments
 from orchestrator.compare.outliers import outliers
 from orchestrator.findings.summary import findings_of
 from orchestrator.model.atlas import ATLAS_FILE, Atlas, Survey
-from orchestrator.model.finding import Finding
+from orchestrator.model.finding import Finding, RowKey
 from orchestrator.model.record import Record
 from orchestrator.model.text import printable
 from orchestrator.model.verdict import VERDICT_FILE, Verdict
-from orchestrator.report.atlas import AtlasView, first_table, plots_of, view_of
+from orchestrator.report.atlas import charts_of, first_table, view_of
+from orchestrator.report.charts import Chart
+from orchestrator.report.drawing import warm_up
 from orchestrator.report.lines import lines_of
 from orchestrator.report.marks import levels_to_show, marks_by_model
 from orchestrator.report.page import Contents, render_page
 from orchestrator.report.pairs import pair_maps
-from orchestrator.report.plots import draw_plots
-from orchestrator.report.roofline import roofline_of
+from orchestrator.report.plots import PlotFile, curve_files, start_files
+from orchestrator.report.roofline import rooflines_of
 from orchestrator.report.summary import render_summary
 from orchestrator.report.tables import TextTable, figure_table, short_table
 from orchestrator.store.atlas_file import atlas_json, plot_file
+from orchestrator.store.combining import labels_of
 from orchestrator.store.folder import SweepFolder
 from orchestrator.tracking.run_contents import FINDINGS_FILE
+
+_MOST_PAIR_FILES = 4
 
 
 @dataclass(frozen=True)
 class Review:
+    """What a sweep's report says, for the terminal and the Python API."""
+
     findings: list[Finding]
     table: TextTable | None
     verdict: Verdict | None = None
 
 
+def review_of(record: Record) -> Review:
+    """What a sweep's report would say. Nothing is written or drawn."""
+    return _reviewed(record, _survey(record))[0]
+
+
 def write_report(folder: SweepFolder, record: Record) -> Review:
-    judging = experiments.having("judge", record.sweep.questions)
-    surveying = experiments.having("survey", record.sweep.questions)
-    verdict = judging.judge(record) if judging else None
-    survey = surveying.survey(record) if surveying else Survey()
-    has_curves = not (verdict or survey.atlases)
-    findings = findings_of(record, verdict, survey.findings)
-    lines = lines_of(record, findings)
-    levels = {} if survey.atlases else levels_to_show(record)
-    failing = [node.name for node in verdict.failed] if verdict else []
-    marks, (maps, map_count) = marks_by_model(record, levels), pair_maps(record, failing)
-    odd = outliers(record) if record.results["gpu_uuid"].nunique() > 1 and has_curves else []
-    roofline = roofline_of(record, lines, _caption(record))
-    views = _write_atlases(folder, survey.atlases)
-    contents = Contents(record, findings, lines, levels, marks, odd, maps, map_count, roofline, verdict, views)
-    folder.write(folder.report, render_page(contents, folder.resume_command))
-    table = figure_table(verdict) if verdict else first_table(views) if views else short_table(lines, levels)
-    folder.write(folder.summary, render_summary(record, findings, table, verdict))
+    """Writes report.html, summary.md, findings.json and plots/, and the file of a verdict or an atlas."""
+    warm_up()
+    survey = _survey(record)
+    # Other processes draw the plots while this one goes on.
+    atlas_plots = start_files(dict(_atlas_plots(survey.atlases)))
+    review, contents = _reviewed(record, survey)
+    contents = _with_charts(contents)
+    caption = _caption(record)
+    plots = start_files({f"plots/{name}": PlotFile(charts, caption) for name, charts in _plots(contents) if charts})
+
+    findings, verdict = review.findings, review.verdict
+    folder.write(folder.summary, render_summary(record, findings, review.table, verdict))
     folder.write(folder.path / FINDINGS_FILE, _findings_json(record, findings, verdict))
     if verdict:
         folder.write(folder.path / VERDICT_FILE, _verdict_json(verdict))
-    plots = draw_plots(lines if has_curves else lines.at_most(0), marks, maps, _caption(record)) | (
-        {"roofline.svg": roofline} if roofline else {}
+    if survey.atlases:
+        folder.write(folder.path / ATLAS_FILE, atlas_json(survey.atlases))
+    folder.write(folder.report, render_page(contents, folder.resume_command))
+    for name, svg in (atlas_plots() | plots()).items():
+        folder.write(folder.path / name, svg)
+    return review
+
+
+def _survey(record: Record) -> Survey:
+    surveying = experiments.having("survey", record.sweep.questions)
+    return surveying.survey(record) if surveying else Survey()
+
+
+def _reviewed(record: Record, survey: Survey) -> tuple[Review, Contents]:
+    """The review, and the parts of the page that were worked out for it."""
+    judging = experiments.having("judge", record.sweep.questions)
+    verdict = judging.judge(record) if judging else None
+    findings = findings_of(record, verdict, survey.findings) if record.is_pooled else _findings_of_parts(record)
+    levels = {} if survey.atlases else levels_to_show(record)
+    atlases = [view_of(atlas, number) for number, atlas in enumerate(survey.atlases)]
+    contents = Contents(record, findings, lines_of(record, findings), levels, verdict, atlases)
+    return Review(findings, _main_table(contents), verdict), contents
+
+
+def _findings_of_parts(record: Record) -> list[Finding]:
+    """Each sweep's own findings under its label, with every sweep's first finding ahead of the others."""
+    curves = record.results["curve"].unique().tolist()
+
+    def keys_here(key: RowKey, part: int) -> Iterator[RowKey]:
+        # Combining adds the sweep's number to a curve's id, and may add its place's.
+        for curve in curves:
+            if f"{curve}.".startswith(f"{key.curve}.{part}."):
+                yield replace(key, curve=curve, point=curve + key.point.removeprefix(key.curve))
+
+    by_part = [
+        [
+            replace(
+                finding,
+                summary=f"{printable(label)}: {finding.summary}",
+                quoted=tuple(here for key in finding.quoted for here in keys_here(key, number)),
+            )
+            for finding in review_of(part).findings
+        ]
+        for number, (label, part) in enumerate(zip(labels_of(record.parts), record.parts, strict=True))
+    ]
+    return [*(own[0] for own in by_part), *(finding for own in by_part for finding in own[1:])]
+
+
+def _with_charts(contents: Contents) -> Contents:
+    """Adds what only the page and the plots show."""
+    record, verdict = contents.record, contents.verdict
+    maps, map_count = pair_maps(record, [node.name for node in verdict.failed] if verdict else [])
+    compares_gpus = contents.has_curves and record.results["gpu_uuid"].nunique() > 1
+    return replace(
+        contents,
+        marks=marks_by_model(record, contents.levels),
+        rooflines=rooflines_of(record, contents.lines),
+        maps=maps,
+        map_count=map_count,
+        outliers=outliers(record) if compares_gpus else (),
     )
-    for name, svg in plots.items():
-        folder.write(folder.path / "plots" / name, svg)
-    return Review(findings, table, verdict)
 
 
-def _write_atlases(folder: SweepFolder, atlases: Sequence[Atlas]) -> list[AtlasView]:
-    views = []
+def _main_table(contents: Contents) -> TextTable | None:
+    if contents.verdict:
+        return figure_table(contents.verdict)
+    if contents.atlases:
+        return first_table(contents.atlases)
+    return short_table(contents.lines, contents.levels)
+
+
+def _plots(contents: Contents) -> Iterator[tuple[str, Sequence[Chart]]]:
+    """Each file's name in plots/, and its charts."""
+    if contents.has_curves:
+        yield from curve_files(contents.record, contents.lines, contents.marks).items()
+    yield "roofline.svg", contents.rooflines
+    for number, pair_map in enumerate(contents.maps[:_MOST_PAIR_FILES], start=1):
+        yield f"pairs_{number}.svg", [pair_map]
+
+
+def _atlas_plots(atlases: Sequence[Atlas]) -> Iterator[tuple[str, PlotFile]]:
     for number, atlas in enumerate(atlases):
-        plots = plots_of(atlas)
-        for name, svg in plots.items():
-            folder.write(folder.path / plot_file(number, name), svg)
-        views.append(view_of(atlas, number, plots))
-    if atlases:
-        folder.write(folder.path / ATLAS_FILE, atlas_json(atlases))
-    return views
+        for name, chart in charts_of(atlas).items():
+            yield plot_file(number, name), PlotFile([chart], printable(f"atlas: {atlas.name}, {atlas.source}"))
 
 
 def _verdict_json(verdict: Verdict) -> str:
@@ -91,6 +164,5 @@ def _findings_json(record: Record, findings: list[Finding], verdict: Verdict | N
 
 
 def _caption(record: Record) -> str:
-    """A plot is passed around without its report, so it says where its numbers come from."""
     models = ", ".join(record.results["gpu_model"].dropna().unique())
     return printable(f"{record.sweep.name}: {models}, {record.source}")

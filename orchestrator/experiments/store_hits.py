@@ -16,6 +16,7 @@ from orchestrator.model.rows import Row
 from orchestrator.model.sizes import format_size
 
 X_AXIS = "footprint"
+LEADING_COUNTER = DRAM_WRITE_BYTES  # Its charts open on this, since its hit rate is flat.
 _STORES = "grid.workload=write grid.aperture=device grid.cache_control=all grid.footprint=0.1xL2..8xL2"
 _OWN_COUNTERS = "counters=[default,stores]"
 _WHOSE = "#whose"  # No parameter or counter can have this name.

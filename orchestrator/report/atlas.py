@@ -1,8 +1,8 @@
 """An atlas as tables and plots."""
 
-import base64
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
 from orchestrator.analysis.figure_wording import figure_title, is_table, number_in_unit, uncertainty, written
 from orchestrator.model.atlas import COMMON_FIGURES, PARTS, Atlas, Figure, Plot, TableRow
@@ -10,9 +10,7 @@ from orchestrator.model.numbers import format_number
 from orchestrator.model.plurals import counted
 from orchestrator.model.sizes import format_size
 from orchestrator.model.text import printable
-from orchestrator.report.lines import COLOURS
-from orchestrator.report.plots import WIDTH, Panel, render_panels
-from orchestrator.report.scales import linear_scale, log_scale
+from orchestrator.report.charts import BYTES, Axis, Bar, BarChart, Chart, LineChart, Marks, Series
 from orchestrator.report.tables import TextTable
 
 _HEADER = ("Size", "Line", "Fetch", "Latency", "Miss", "Read", "Write")
@@ -22,6 +20,8 @@ LEADING_PLOTS = ("l2_size", "l2_map")
 
 
 def main_table(atlas: Atlas) -> TextTable:
+    """A row for each part of the GPU, with the figures that all parts have."""
+
     def cell(name: str, figure: Figure) -> str:
         if figure.number is None or name.endswith("bytes"):
             return written(name, figure)
@@ -34,37 +34,31 @@ def main_table(atlas: Atlas) -> TextTable:
 
 
 def caption_of(atlas: Atlas) -> str:
+    """Whether the atlas was measured or recorded, and on what."""
     return printable(f"{atlas.source.capitalize()} on {atlas.measured_on}")
 
 
-def plots_of(atlas: Atlas) -> dict[str, str]:
-    """Each SVG by its plot's name."""
+def charts_of(atlas: Atlas) -> dict[str, Chart]:
+    """Each plot's chart, by the plot's name."""
     plots = {each.plot.name: each.plot for own in atlas.parts.values() for each in own.values() if each.plot}
-    caption = printable(f"atlas: {atlas.name}, {atlas.source}")
-    return {name: render_panels([_panel(plot)], caption) or "" for name, plot in plots.items()}
+    return {name: _chart(plot) for name, plot in plots.items()}
 
 
-def _panel(plot: Plot) -> Panel:
+def _chart(plot: Plot) -> Chart:
     if plot.bars:
-        longest = max(plot.bars.values())
-        bars = [(label, WIDTH * value / longest, format_number(value)) for label, value in plot.bars.items()]
-        return Panel(plot.title, "", bars=bars)
-    xs, ys = zip(*(point for points in plot.lines.values() for point in points), strict=True)
-    is_of_sizes = plot.x_title.endswith("bytes")
-    across = log_scale(min(xs), max(xs), 2) if is_of_sizes else linear_scale(min(xs), max(xs))
-    up = linear_scale(min(ys), max(ys), from_zero=plot.starts_at_zero or min(ys) == max(ys))
-    panel = Panel(plot.title, "", plot.x_title.removesuffix(", bytes"), is_scatter=plot.is_scatter)
-    panel.set_axes(across, up, format_size if is_of_sizes else format_number)
-    for colour, (label, points) in zip(COLOURS, plot.lines.items(), strict=False):
-        panel.lines.append((label, colour, panel.points(across, up, *zip(*points, strict=True)), True))
-    for label, x in plot.marks.items():
-        left = float(across.share(x)) * WIDTH
-        panel.marks.append((left, left, f"{label} {format_size(x)}"))
-    return panel
+        return BarChart(plot.title, [Bar(label, value, format_number(value)) for label, value in plot.bars.items()])
+    title, is_size = plot.x_title.removesuffix(", bytes"), plot.x_title.endswith("bytes")
+    across = Axis(title, 2, units=BYTES) if is_size else Axis(title, has_zero=True)
+    style: Literal["dots", "line"] = "dots" if plot.is_scatter else "line"
+    series = [Series(label, order, points, style) for order, (label, points) in enumerate(plot.lines.items())]
+    marks: Marks = [(f"{label} {format_size(x)}", x, x) for label, x in plot.marks.items()]
+    return LineChart(plot.title, across, Axis(has_zero=plot.starts_at_zero), series, marks)
 
 
 @dataclass(frozen=True)
 class FigureLine:
+    """One figure and its evidence, as a row of text."""
+
     title: str
     value: str
     uncertainty: str
@@ -76,24 +70,27 @@ class FigureLine:
 
 @dataclass(frozen=True)
 class PartView:
+    """What the page shows of one part of the GPU, such as L2."""
+
     title: str
     lines: list[FigureLine]
     tables: list[tuple[str, TextTable, bool]]  # With its title, and whether it is short enough to show.
-    plots: dict[str, tuple[str, str]]  # By id: its title and its address.
+    plots: dict[str, Chart]  # By id.
 
 
 @dataclass(frozen=True)
 class AtlasView:
+    """What the page shows of one GPU's atlas."""
+
     name: str
     table: TextTable
     parts: list[PartView]
-    leading_plots: list[str]
+    leading_plots: list[Chart]
 
 
-def view_of(atlas: Atlas, number: int, plots: Mapping[str, str]) -> AtlasView:
-    addresses = {
-        name: f"data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()}" for name, svg in plots.items()
-    }
+def view_of(atlas: Atlas, number: int) -> AtlasView:
+    """`number` keeps the ids of several atlases' plots apart."""
+    charts = charts_of(atlas)
     parts = []
     for part, own in atlas.parts.items():
         figures = {name: each for name, each in own.items() if each.applies}
@@ -115,16 +112,13 @@ def view_of(atlas: Atlas, number: int, plots: Mapping[str, str]) -> AtlasView:
             for name, each in figures.items()
             if is_table(each) and isinstance(each.value, list) and (rows := each.value)
         ]
-        drawn = {
-            key: (each.plot.title, addresses[each.plot.name])
-            for name, each in figures.items()
-            if each.plot and (key := ids[name])
-        }
+        drawn = {key: charts[each.plot.name] for name, each in figures.items() if each.plot and (key := ids[name])}
         parts.append(PartView(PARTS[part], lines, tables, drawn))
-    return AtlasView(atlas.name, main_table(atlas), parts, [addresses[name] for name in LEADING_PLOTS if name in plots])
+    return AtlasView(atlas.name, main_table(atlas), parts, [charts[name] for name in LEADING_PLOTS if name in charts])
 
 
 def first_table(views: Sequence[AtlasView]) -> TextTable:
+    """The first atlas's main table, which says how many more there are."""
     others = f"\nThe report has those of {counted(len(views) - 1, 'more GPU')}." * (len(views) > 1)
     return replace(views[0].table, left_out=views[0].table.left_out + others)
 

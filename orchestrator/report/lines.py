@@ -1,7 +1,7 @@
 """Arranges a sweep's ok rows as lines over one x axis, for plots and tables alike."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -19,40 +19,56 @@ from orchestrator.report.quantities import HEADLINES
 
 LINE = "#line"  # No parameter or counter can have this name.
 PLACE_COLUMNS = ("gpu_model", "link", "node", "gpu", "peer_gpu")
-COLOURS = ("#2563eb", "#ea580c", "#059669", "#9333ea", "#db2777", "#0891b2", "#a16207", "#65a30d", "#64748b", "#b91c1c")
 _FEWEST_ROWS_A_LINE = 16
 
 
 @dataclass(frozen=True)
 class Lines:
+    """A sweep's ok rows, each in one line of a chart."""
+
     x: str | None  # None where every line is a single row.
     rows: pd.DataFrame  # In order of LINE, then x, with the results' index and only the columns that plots need.
     labels: list[str]  # By LINE.
     quoted: tuple[int, ...] = ()  # The index of each row that a finding quotes, the verdict's first.
-
-    def each(self) -> Iterator[tuple[str, pd.DataFrame]]:
-        return ((self.labels[rows[LINE].iloc[0]], rows) for _, rows in self.rows.groupby(LINE))
+    failures: Mapping[int, list[float]] = field(default_factory=dict)  # By LINE: each x where its point failed.
 
     def having(self, column: str) -> "Lines":
+        """Only the rows with a value in this column."""
         return replace(self, rows=self.rows[self.rows[column].notna()])
 
     @property
     def count(self) -> int:
+        """How many lines have rows."""
         return self.rows[LINE].nunique()
 
     def at_most(self, lines: int) -> "Lines":
+        """The lines that have a quoted row or a failed check, and others evenly spaced."""
         present = self.rows[LINE].unique()
-        return replace(self, rows=self.rows[self.rows[LINE].isin(present[evenly(len(present), lines)])])
+        if len(present) <= lines:
+            return self
+        first = self.rows[LINE].loc[self._telling(lines // 2)].unique()[:lines]
+        others = present[~np.isin(present, first)]
+        kept = [*first, *others[evenly(len(others), lines - len(first))]]
+        return replace(self, rows=self.rows[self.rows[LINE].isin(kept)])
 
     def thinned(self, most_rows: int) -> "Lines":
-        """Evenly spaced rows of evenly spaced lines. Each line keeps both its ends."""
+        """Evenly spaced rows of evenly spaced lines, with each line's ends, the quoted rows and failed checks."""
         if len(self.rows) <= most_rows:
             return self
+        telling = self._telling(most_rows // 4)[: most_rows // 2]
+        most_rows -= len(telling)
         kept = self.at_most(most_rows // min(_FEWEST_ROWS_A_LINE, -(-len(self.rows) // self.count)))
         by_line = kept.rows.groupby(LINE)[LINE]
         place, last = by_line.cumcount(), by_line.transform("size") - 1
         gap = (last / max(1, most_rows // kept.count - 1)).clip(lower=1)
-        return replace(self, rows=kept.rows[((place / gap).round() * gap).round() == place])
+        spaced = kept.rows.index[((place / gap).round() * gap).round() == place]
+        return replace(self, rows=self.rows[self.rows.index.isin([*spaced, *telling])])
+
+    def _telling(self, most_suspects: int) -> list[int]:
+        """The rows that a cut keeps first."""
+        suspects = self.rows.index[self.rows["failed_checks"].notna()]
+        quoted = (row for row in self.quoted if row in self.rows.index)
+        return list(dict.fromkeys([*quoted, *suspects[evenly(len(suspects), most_suspects)]]))
 
 
 def evenly(count: int, most: int) -> list[int]:
@@ -61,10 +77,12 @@ def evenly(count: int, most: int) -> list[int]:
 
 
 def varied_axes(sweep: StoredSweep) -> list[str]:
+    """The grid's axes that have several values, other than footprint."""
     return [axis for axis, values in sweep.grid.axes.items() if len(values) > 1 and axis != "footprint"]
 
 
 def lines_of(record: Record, findings: Iterable[Finding] = ()) -> Lines:
+    """Chooses the x axis, and names each line. Cutting the lines short keeps the rows that `findings` quote."""
     is_ok = record.results["status"] == "ok"
     x = _x_axis(record.sweep, record.results, is_ok)
     axes = [axis for axis in varied_axes(record.sweep) if axis != x]
@@ -88,9 +106,11 @@ def lines_of(record: Record, findings: Iterable[Finding] = ()) -> Lines:
         for name, kernel in zip(names.iloc[firsts], rows["kernel"].iloc[firsts], strict=True)
     ]
     x = x or ("launch" if len(labels) < len(rows) else None)
-    drawn = dict.fromkeys(["gpu_model", *filter(None, [x]), *(each.column for each in HEADLINES)])
+    drawn = dict.fromkeys(["gpu_model", "failed_checks", *filter(None, [x]), *(each.column for each in HEADLINES)])
     rows = record.results[list(drawn)].loc[rows.index].assign(**{LINE: line})
-    return Lines(x, rows.sort_values([LINE, x or LINE], kind="stable"), labels, _quoted_rows(record.results, findings))
+    failures = _failures(record.results, rows, x, ["curve"] if x == "footprint" else order[:-1]) if x else {}
+    rows = rows.sort_values([LINE, x or LINE], kind="stable")
+    return Lines(x, rows, labels, _quoted_rows(record.results, findings), failures)
 
 
 def axis_label(sweep: StoredSweep, row: dict[str, object]) -> str:
@@ -99,10 +119,12 @@ def axis_label(sweep: StoredSweep, row: dict[str, object]) -> str:
 
 
 def place_of(row: dict[str, object]) -> str:
+    """The node and the GPU, or the pair, that ran a row."""
     return site_label(row["node"], row["gpu"], row["peer_gpu"], row["link"])
 
 
 def records_of(rows: pd.DataFrame, columns: list[str]) -> Iterator[dict[str, object]]:
+    """These columns of each row, with None for what is missing."""
     return map(dict, views_of(rows[list(dict.fromkeys(columns))]))
 
 
@@ -114,6 +136,17 @@ def _quoted_rows(results: pd.DataFrame, findings: Iterable[Finding]) -> tuple[in
     index = dict(zip(places, rows.index.tolist(), strict=True))
     found = (index.get((key.curve, key.point, key.launch)) for key in keys)
     return tuple(dict.fromkeys(row for row in found if row is not None))
+
+
+def _failures(results: pd.DataFrame, lined: pd.DataFrame, x: str, alike: list[str]) -> dict[int, list[float]]:
+    """A failed point belongs to each line whose rows have its values in the columns `alike`."""
+    is_failed = (results["status"] == "failed") & results[x].notna()
+    if not is_failed.any():
+        return {}
+    failed = results.loc[is_failed, list(dict.fromkeys([*alike, x]))]
+    owners = results.loc[lined.index, alike].assign(**{LINE: lined[LINE]}).drop_duplicates()
+    places = failed.merge(owners, on=alike).groupby(LINE)[x].unique()
+    return {int(line): sorted(xs.tolist()) for line, xs in zip(places.index, places, strict=True)}
 
 
 def _x_axis(sweep: StoredSweep, rows: pd.DataFrame, is_ok: "pd.Series[bool]") -> str | None:

@@ -3,9 +3,8 @@
 from orchestrator.analysis.levels import cache_levels
 from orchestrator.model.record import Record
 from orchestrator.model.sizes import format_size_range
+from orchestrator.report.charts import Marks
 from orchestrator.report.tables import Levels
-
-Marks = list[tuple[str, int, int]]  # A label, and the least and the most that the size can be.
 
 
 def levels_to_show(record: Record) -> Levels:
@@ -24,5 +23,5 @@ def marks_by_model(record: Record, levels: Levels) -> dict[str, Marks]:
     return declared | {model: marks for model, marks in found.items() if marks}
 
 
-def _mark(name: str, low: int, high: int) -> tuple[str, int, int]:
+def _mark(name: str, low: int, high: int) -> tuple[str, float, float]:
     return f"{name}: {format_size_range(low, high)}", low, high

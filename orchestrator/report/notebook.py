@@ -18,6 +18,7 @@ _MOST_FINDINGS, _MOST_FAILURES = 8, 3
 def sweep_html(
     record: Record, findings: Sequence[Finding], plots: Sequence[str], report: str, table: TextTable | None = None
 ) -> str:
+    """The cell of a sweep's result. `plots` are SVG, and `report` is the path of its page."""
     table = table or short_table(lines_of(record, findings), levels_to_show(record))
     return cell_html(record, findings, table, plots, f"{tally(record.results)} Report: {report}")
 
@@ -25,6 +26,7 @@ def sweep_html(
 def cell_html(
     record: Record, findings: Sequence[Finding], table: TextTable | None, plots: Sequence[str], footer: str
 ) -> str:
+    """The first findings, a table, SVG plots and the commonest failures, as HTML."""
     return TEMPLATES.get_template("notebook.html.j2").render(
         recorded=recorded_notice(record.nodes) if record.source == "recorded" else "",
         findings=findings[:_MOST_FINDINGS],

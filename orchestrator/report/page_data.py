@@ -1,86 +1,63 @@
-"""The numbers that the report's scripts draw, as columns."""
+"""The data that the page's scripts read."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
-import numpy as np
 import pandas as pd
 
-from orchestrator.model.counters import SECTOR_BYTES, sources, spellings, system_part
+from orchestrator.model.counters import DRAM_READ_BYTES, DRAM_WRITE_BYTES, DURATION, spellings
 from orchestrator.model.record import Record
-from orchestrator.model.rows import FIXED_COLUMNS
-from orchestrator.report.lines import COLOURS, LINE, PLACE_COLUMNS, Lines, varied_axes
-from orchestrator.report.marks import Marks
-from orchestrator.report.quantities import QUANTITIES, headlines
+from orchestrator.model.sizes import format_size
+from orchestrator.report.charts import Marks
+from orchestrator.report.counters import counters_of, leading_counters
+from orchestrator.report.curves import packed_curves, reads_best_as_bars
+from orchestrator.report.flows import flows_of
+from orchestrator.report.lines import PLACE_COLUMNS, Lines, varied_axes
+from orchestrator.report.quantities import QUANTITIES, Quantity, headlines, speeds
 
-_DIGITS = 7
-_L2 = "lts__t_sectors_srcunit_tex"
-# What crosses each edge of the traffic diagram: a word for it, its counter, and the bytes in one count.
-_FLOWS = {
-    "l1": [("loads", "l1tex__t_sectors_pipe_lsu_mem_global_op_ld.sum", SECTOR_BYTES)],
-    "l2": [
-        ("in all", f"{_L2}.sum", SECTOR_BYTES),
-        ("read", f"{_L2}_op_read.sum", SECTOR_BYTES),
-        ("written", f"{_L2}_op_write.sum", SECTOR_BYTES),
-    ],
-    "dram": [("read", "dram__bytes_read.sum", 1), ("written", "dram__bytes_write.sum", 1)],
-    "sysmem": [("by aperture", f"{_L2}_aperture_sysmem.sum", SECTOR_BYTES)],
-    "peer": [
-        ("by aperture", f"{_L2}_aperture_peer.sum", SECTOR_BYTES),
-        ("NVLink in", "nvlrx__bytes_data_user.sum", 1),
-        ("NVLink out", "nvltx__bytes_data_user.sum", 1),
-    ],
-}
+_MOST_FOOTPRINT_CHOICES = 300
 
 
-def page_data(record: Record, lines: Lines, marks: Mapping[str, Marks]) -> dict[str, object]:
-    rows = record.results.loc[lines.rows.index].assign(**{LINE: lines.rows[LINE]})
-    present = [name for name in rows.columns[rows.notna().any()] if name != LINE]
-    line, kept = pd.factorize(rows[LINE])
-    facets = dict.fromkeys(["workload", *varied_axes(record.sweep), *PLACE_COLUMNS, "kernel"])
+def page_data(record: Record, lines: Lines, marks: Mapping[str, Marks], has_charts: bool) -> dict[str, object]:
+    """The rows of `lines` with all their columns, and how the page first shows them."""
+    rows = record.results.loc[lines.rows.index]
+    stored = [name for name in rows.columns[rows.notna().any()] if name != "failed_checks_json"]
+    results, counters = ([each for each in some if each.column in stored] for some in (QUANTITIES, counters_of(record)))
+    flows = flows_of(rows)
+    # No parameter or counter can have such a name.
+    sizes = {f"#{flow.source}:{flow.word}": flow.sizes for some in flows.values() for flow in some}
+    writers = {each.column: each.written for each in results} | dict.fromkeys(sizes, format_size)
+    table = pd.concat([rows[stored], pd.DataFrame(sizes, rows.index)], axis=1)
+    facets = ["workload", *varied_axes(record.sweep), *PLACE_COLUMNS, "kernel"]
+    facets += ["footprint"] * (rows["footprint"].nunique() <= _MOST_FOOTPRINT_CHOICES)
     return {
         "id": record.id,
-        "x": lines.x,
-        "line": line.tolist(),
-        "labels": [lines.labels[each] for each in kept],
-        "colours": COLOURS,
-        "columns": [_column(name, rows[name]) for name in present],
-        "facets": [name for name in facets if name != lines.x and rows[name].nunique() > 1],
-        "quantities": _quantities(record, present),
+        "curves": packed_curves(lines, table, [*results, *counters], marks, reads_best_as_bars(lines), writers),
+        "stored": stored,
+        "facets": [name for name in dict.fromkeys(facets) if name != lines.x and rows[name].nunique() > 1],
+        "speeds": [each.column for each in speeds(rows)],
         "headlines": [each.column for each in headlines(rows)],
-        "marks": list(marks.items()),
+        "opens_on": _opening_columns(record, rows, results, counters) if has_charts else [],
         "flows": {
             edge: [
-                (word, [source.terms for source in sources(name) if set(source.needs) <= set(present)], size)
-                for word, name, size in flows
+                {"word": each.word, "source": each.source, "view": each.view, "column": f"#{each.source}:{each.word}"}
+                for each in some
             ]
-            for edge, flows in _FLOWS.items()
+            for edge, some in flows.items()
         },
     }
 
 
-def _quantities(record: Record, present: list[str]) -> list[dict[str, object]]:
-    sweep = record.sweep
-    labels = {each: label for name, label in (sweep.counters | sweep.peer_counters).items() for each in spellings(name)}
-    labels |= {part: f"{label} in syslts" for name, label in labels.items() if (part := system_part(name))}
-    parameters = {name for workload in sweep.workloads.values() for name in workload.parameters}
-    numbers = (name for name in present if record.results[name].dtype.kind == "f")
-    counters = [name for name in numbers if name not in FIXED_COLUMNS and name not in parameters]
-    return [
-        *(vars(each) | {"is_counter": False} for each in QUANTITIES if each.column in present),
-        *({"column": name, "title": labels.get(name, name), "unit": "", "is_counter": True} for name in counters),
-    ]
-
-
-def _column(name: str, values: "pd.Series[float]") -> dict[str, object]:
-    """Text and repeated numbers are written once each, with a code a row. Missing is null, or the code -1."""
-    codes, distinct = pd.factorize(values)
-    known = _numbers(distinct.to_numpy(float)) if values.dtype.kind == "f" else distinct.tolist()
-    return {"name": name, "values": known, "codes": codes.tolist() if codes.any() else None}
-
-
-def _numbers(values: "np.typing.NDArray[np.float64]") -> list[float | None]:
-    """Counts stay exact, and other numbers keep more digits than were measured."""
-    return [
-        int(value) if value.is_integer() else float(f"{value:.{_DIGITS}g}") if abs(value) < np.inf else None
-        for value in values.tolist()
-    ]
+def _opening_columns(
+    record: Record, rows: pd.DataFrame, results: Sequence[Quantity], counters: Sequence[Quantity]
+) -> list[str]:
+    """The experiment's own counter and the headlines, and one more where that fills the grid of two columns."""
+    present = [each.column for each in (*results, *counters)]
+    columns = [each.column for each in (*leading_counters(record), *headlines(rows)) if each.column in present]
+    if columns and len(columns) % 2 == 0:
+        return columns
+    others = [name for name in present if name not in (*columns, DURATION) and rows[name].any()]
+    # DRAM's traffic says most about what the hit rates leave open.
+    dram = [name for name in (*spellings(DRAM_READ_BYTES), *spellings(DRAM_WRITE_BYTES)) if name in others]
+    has_dram = any(name.startswith("dram__bytes") for name in columns)
+    columns += [max(dram, key=lambda name: rows[name].sum())] if dram and not has_dram else others[:1]
+    return columns

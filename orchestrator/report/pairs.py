@@ -1,7 +1,7 @@
 """Heat maps of GPU pairs: one for each setting and node, at the largest footprint that ran."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
@@ -10,31 +10,11 @@ from orchestrator.model.numbers import format_number
 from orchestrator.model.outcome import SHARED_GPU
 from orchestrator.model.record import Record
 from orchestrator.model.text import printable
+from orchestrator.report.charts import Cell, PairMap
 from orchestrator.report.lines import axis_label, records_of, varied_axes
 from orchestrator.report.quantities import LATENCY, MISSING, TIME, Quantity, format_x, speeds
 
 MOST_MAPS = 36
-_PALE, _DEEP = (239, 246, 255), (30, 64, 175)
-_EMPTY = {"skipped": "#e5e7eb", "failed": "#fecaca", "ok": "#e5e7eb"}
-
-
-@dataclass(frozen=True)
-class Cell:
-    row: int
-    column: int
-    text: str
-    link: str
-    hint: str
-    fill: str
-    is_dark: bool
-
-
-@dataclass(frozen=True)
-class PairMap:
-    title: str
-    subtitle: str
-    gpus: list[int]
-    cells: list[Cell]
 
 
 def pair_maps(record: Record, only_nodes: Sequence[str] = ()) -> tuple[list[PairMap], int]:
@@ -58,7 +38,7 @@ def _maps_of_setting(label: str, rows: pd.DataFrame) -> list[PairMap]:
         rows, label = rows[rows["footprint"] == footprint], f"{label}, {format_x('footprint', footprint)}"
     quantity = next(iter(speeds(rows)), TIME)
     # From zero and shared by the nodes, so that noise does not look like a difference.
-    highest = rows[quantity.column].max()
+    highest = rows[quantity.column][rows[quantity.column] < math.inf].max()
     better = "lower" if quantity in (LATENCY, TIME) else "higher"
     columns = ["gpu", "peer_gpu", "link", "status", "reason", quantity.column]
     maps = []
@@ -92,14 +72,11 @@ def _cell(row: dict[str, Any], gpus: list[int], quantity: Quantity, highest: flo
     value, link = row[quantity.column], row["link"] or ""
     if value is None:
         text = MISSING if row["status"] == "ok" else row["status"]
-        says, fill, share = row["reason"] or text, _EMPTY[row["status"]], 0.0
+        says, share, is_troubled = row["reason"] or text, None, row["status"] == "failed"
     else:
-        share = max(0, value) / highest if highest > 0 else 0
         text, says = format_number(value), quantity.written(value)
-        fill = "#" + "".join(
-            f"{round(pale + share * (deep - pale)):02x}" for pale, deep in zip(_PALE, _DEEP, strict=True)
-        )
-    if trouble and value is not None:
-        text, says, fill, share = f"{text} !", f"{says}; {trouble}", _EMPTY["failed"], 0
+        share, is_troubled = min(1, max(0, value) / highest) if highest > 0 else 0, bool(trouble)
+        if trouble:
+            text, says = f"{text} !", f"{says}; {trouble}"
     hint = printable(f"gpu{row['gpu']} on gpu{row['peer_gpu']}'s memory over {link}: {says}")
-    return Cell(gpus.index(row["gpu"]), gpus.index(row["peer_gpu"]), text, link, hint, fill, share > 0.55)
+    return Cell(gpus.index(row["gpu"]), gpus.index(row["peer_gpu"]), text, link, hint, share, is_troubled)

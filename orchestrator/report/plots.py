@@ -1,112 +1,130 @@
-"""Draws the SVG files of plots/. They are written as text, since a plotting library would slow every run."""
+"""Chooses the charts of each SVG file in plots/, and puts their pictures together."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import partial
+from dataclasses import dataclass, replace
 
-import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
-from orchestrator.model.numbers import format_number
-from orchestrator.model.text import shortened
-from orchestrator.report.lines import COLOURS, LINE, Lines
-from orchestrator.report.marks import Marks
-from orchestrator.report.pairs import PairMap
+from orchestrator.model.record import Record
+from orchestrator.report.charts import Bar, BarChart, Chart, LineChart, Marks, Series, as_json
+from orchestrator.report.counters import leading_counters
+from orchestrator.report.curves import heading_of, reads_best_as_bars, x_axis, y_axis
+from orchestrator.report.drawing import start_drawing
+from orchestrator.report.lines import LINE, Lines
 from orchestrator.report.quantities import HIT_RATES, Quantity, format_x, speeds
-from orchestrator.report.scales import Scale, linear_scale, log_scale
-from orchestrator.report.templating import TEMPLATES
+from orchestrator.report.specs import spec_of
+from orchestrator.report.specs.frame import LIGHT
 
-_PLOT = TEMPLATES.get_template("plot.svg.j2")
-_PAIRS = TEMPLATES.get_template("pairs.svg.j2")
-WIDTH, _HEIGHT = 440, 260
-_MOST_LINES, _MOST_BARS, _MOST_ROWS, _MOST_DOTS = len(COLOURS), 12, 4000, 100
-# Beyond this ratio of highest to lowest, a linear axis flattens the lower lines.
-_LOG_RATIO = 50
+_MOST_LINES, _MOST_BARS, _MOST_ROWS = 12, 40, 2000
+_PANEL_WIDTH = 536
+_SIZE = re.compile(r' width="([\d.]+)" height="([\d.]+)"')
 
 
-@dataclass
-class Panel:
-    """One chart, in pixels."""
+@dataclass(frozen=True)
+class PlotFile:
+    """Charts side by side in one SVG. A plot is passed around alone, so `caption` gives its source."""
 
-    title: str
-    left_out: str
-    x_title: str = ""
-    x_ticks: list[tuple[float, str]] = field(default_factory=list)
-    y_ticks: list[tuple[float, str]] = field(default_factory=list)
-    marks: list[tuple[float, float, str]] = field(default_factory=list)  # Left, right, label.
-    lines: list[tuple[str, str, str, bool]] = field(default_factory=list)  # Label, colour, points, whether dotted.
-    bars: list[tuple[str, float, str]] = field(default_factory=list)  # Label, length, value.
-    roofs: list[tuple[str, str, str]] = field(default_factory=list)  # Label, colour, points.
-    is_scatter: bool = False
-
-    def set_axes(self, across: Scale, up: Scale, written: Callable[[float], str]) -> None:
-        self.x_ticks = [(float(across.share(tick)) * WIDTH, written(tick)) for tick in across.ticks]
-        self.y_ticks = [(float(1 - up.share(tick)) * _HEIGHT, format_number(tick)) for tick in up.ticks]
-
-    @staticmethod
-    def points(across: Scale, up: Scale, xs: ArrayLike, ys: ArrayLike) -> str:
-        pixels = np.column_stack([across.share(xs) * WIDTH, (1 - up.share(ys)) * _HEIGHT])
-        return " ".join(f"{left:.1f},{top:.1f}" for left, top in pixels.tolist())
+    charts: Sequence[Chart]
+    caption: str = ""
 
 
-def draw_plots(lines: Lines, marks: Mapping[str, Marks], maps: Sequence[PairMap], caption: str) -> dict[str, str]:
-    """Each file by its name."""
-    plots = {"speed.svg": speeds(lines.rows), "hit_rates.svg": HIT_RATES}
-    files = {name: svg for name, each in plots.items() if (svg := plot_of(lines, each, marks, caption))}
-    for number, pair_map in enumerate(maps[:4], start=1):
-        files[f"pairs_{number}.svg"] = _PAIRS.render(map=pair_map, caption=caption)
-    return files
-
-
-def plot_of(lines: Lines, quantities: Sequence[Quantity], marks: Mapping[str, Marks], caption: str) -> str | None:
-    """A panel for each quantity that has values."""
-    drawable = ((each, (lines.having(lines.x) if lines.x else lines).having(each.column)) for each in quantities)
-    return render_panels([_panel(some, each, marks) for each, some in drawable if some.count], caption)
-
-
-def render_panels(panels: Sequence[Panel], caption: str) -> str | None:
-    """Side by side, as one SVG."""
-    return _PLOT.render(panels=panels, caption=caption, width=WIDTH, height=_HEIGHT) if panels else None
-
-
-def _panel(lines: Lines, quantity: Quantity, marks: Mapping[str, Marks]) -> Panel:
-    shown = lines.at_most(_MOST_LINES if lines.x else _MOST_BARS).thinned(_MOST_ROWS)
-    left_out = f"{len(shown.rows):,} of {len(lines.rows):,} points" if len(shown.rows) < len(lines.rows) else ""
-    panel = Panel(quantity.heading, left_out)
-    if lines.x:
-        _add_lines(panel, shown, lines.x, quantity, marks)
-    else:
-        values = shown.rows[quantity.column]
-        lengths = linear_scale(0, max(0, values.max())).share(values.clip(lower=0).to_numpy(float)) * WIDTH
-        panel.bars = [
-            (shortened(shown.labels[line], 58), length, quantity.written(value))
-            for line, length, value in zip(shown.rows[LINE], lengths, values, strict=True)
+def start_files(files: Mapping[str, PlotFile]) -> Callable[[], dict[str, str]]:
+    """Starts drawing in other processes. The function that it returns waits, and gives each file's SVG by its name."""
+    drawn = start_drawing(
+        [
+            as_json(spec_of(chart, _PANEL_WIDTH, "" if at else file.caption))
+            for file in files.values()
+            for at, chart in enumerate(file.charts)
         ]
-    return panel
+    )
+
+    def finished() -> dict[str, str]:
+        pictures = iter(drawn.result())
+        return {name: _side_by_side([next(pictures) for _ in file.charts]) for name, file in files.items()}
+
+    return finished
 
 
-def _add_lines(panel: Panel, lines: Lines, x: str, quantity: Quantity, marks: Mapping[str, Marks]) -> None:
-    across, up = _x_scale(x, lines.rows[x]), _y_scale(quantity, lines.rows[quantity.column])
-    panel.x_title = x
-    panel.set_axes(across, up, partial(format_x, x))
-    models = lines.rows["gpu_model"].unique()
-    for label, low, high in marks.get(models[0], ()) if x == "footprint" and len(models) == 1 else ():
-        if across.low <= low <= across.high:
-            left, right = (float(across.share(size)) * WIDTH for size in (low, min(high, across.high)))
-            panel.marks.append((left, right, label))
-    for colour, (label, rows) in zip(COLOURS, lines.each(), strict=False):
-        points = panel.points(across, up, rows[x].to_numpy(float), rows[quantity.column].to_numpy(float))
-        panel.lines.append((shortened(label, 64), colour, points, len(rows) <= _MOST_DOTS))
+def svg_of(file: PlotFile) -> str:
+    """Draws one file, and waits for it."""
+    return start_files({"": file})()[""]
 
 
-def _x_scale(x: str, values: "pd.Series[float]") -> Scale:
-    low, high = float(values.min()), float(values.max())
-    return log_scale(low, high, 2) if x != "launch" and low > 0 else linear_scale(low, high)
+def _side_by_side(pictures: Sequence[str]) -> str:
+    right, bottom, placed = 0.0, 0.0, []
+    for picture in pictures:
+        width, height = map(float, next(_SIZE.finditer(picture)).groups())
+        placed.append(f'<g transform="translate({right:g} 0)">{picture}</g>')
+        right, bottom = right + width, max(bottom, height)
+    size = f'width="{right:g}" height="{bottom:g}"'
+    paper = f'<rect {size} fill="{LIGHT["card"]}"/>'
+    root = f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {right:g} {bottom:g}" {size}>'
+    return f"{root}{paper}{''.join(placed)}</svg>\n"
 
 
-def _y_scale(quantity: Quantity, values: "pd.Series[float]") -> Scale:
-    low, high = float(values.min()), float(values.max())
-    if quantity.unit == "%":
-        return linear_scale(low, max(high, 100))
-    return log_scale(low, high, 10) if low > 0 and high > _LOG_RATIO * low else linear_scale(low, high)
+def curve_files(record: Record, lines: Lines, marks: Mapping[str, Marks]) -> dict[str, list[Chart]]:
+    """The charts of speed.svg and hit_rates.svg, by file name. An experiment's own counter leads the hit rates."""
+    counters = leading_counters(record)
+    counted = replace(lines, rows=lines.rows.assign(**{each.column: record.results[each.column] for each in counters}))
+    return {
+        "speed.svg": curve_charts(lines, speeds(lines.rows), marks),
+        "hit_rates.svg": curve_charts(counted, [*counters, *HIT_RATES], marks),
+    }
+
+
+def curve_charts(lines: Lines, quantities: Sequence[Quantity], marks: Mapping[str, Marks]) -> list[Chart]:
+    """A chart for each quantity that has values."""
+    as_bars, placed = reads_best_as_bars(lines), lines.having(lines.x) if lines.x else lines
+    charts: list[Chart] = []
+    for quantity in quantities:
+        known = placed.rows[quantity.column].abs() < float("inf")
+        if not known.any():
+            continue
+        # A line keeps its rows that have no value, which are its gaps.
+        is_drawn = known if as_bars else placed.rows[LINE].isin(placed.rows[LINE][known])
+        shown = replace(placed, rows=placed.rows[is_drawn]).at_most(_MOST_BARS if as_bars else _MOST_LINES)
+        shown = shown.thinned(_MOST_BARS if as_bars else _MOST_ROWS)
+        values = shown.rows[quantity.column].astype(float)
+        values = values.where(values.abs() < float("inf"))
+        count, total = values.count(), known.sum()
+        note = f"{count:,} of {total:,} points" if count < total else ""
+        if count:
+            chart = _bar_chart(shown, quantity, values) if as_bars else _line_chart(shown, quantity, values, marks)
+            charts.append(replace(chart, note=note))
+    return charts
+
+
+def _bar_chart(lines: Lines, quantity: Quantity, values: "pd.Series[float]") -> BarChart:
+    rows, x = lines.rows, lines.x
+    name = "" if x == "footprint" else f"{x} "
+    places = [f", {name}{format_x(x, each)}" for each in rows[x].tolist()] if x else [""] * len(rows)
+    columns = rows[LINE], places, values, rows["failed_checks"].notna(), rows.index.isin(lines.quoted)
+    bars = [
+        Bar(lines.labels[line] + place, value, quantity.written(value), is_suspect, bool(is_quoted))
+        for line, place, value, is_suspect, is_quoted in zip(*columns, strict=True)
+    ]
+    return BarChart(heading_of(quantity), bars, y_axis(quantity).is_share)
+
+
+def _line_chart(lines: Lines, quantity: Quantity, values: "pd.Series[float]", marks: Mapping[str, Marks]) -> LineChart:
+    rows = lines.rows
+    by_line: dict[int, list[tuple[float, float | None]]] = {}
+    crosses = []
+    columns = rows[LINE], rows[lines.x].tolist(), values, values.notna(), rows["failed_checks"].notna()
+    for line, x, y, has_value, is_suspect in zip(*columns, strict=True):
+        by_line.setdefault(line, []).append((x, y if has_value else None))
+        crosses += [(x, y)] * (is_suspect and has_value)
+    failures = {line: lines.failures.get(line, []) for line in by_line}
+    series = [
+        Series(
+            lines.labels[line], order, sorted([*points, *((x, None) for x in failures[line])], key=lambda each: each[0])
+        )
+        for order, (line, points) in enumerate(by_line.items())
+    ]
+    models = rows["gpu_model"][values.notna()].unique()
+    levels = marks.get(models[0], []) if lines.x == "footprint" and len(models) == 1 else []
+    failed = sorted({x for some in failures.values() for x in some})
+    return LineChart(
+        heading_of(quantity), x_axis(lines), y_axis(quantity), series, levels, crosses=crosses, failures=failed
+    )

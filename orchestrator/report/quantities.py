@@ -14,15 +14,19 @@ MISSING = "-"
 
 @dataclass(frozen=True)
 class Quantity:
+    """A column of the results, with its name and unit for people."""
+
     column: str
     title: str
     unit: str = ""
 
     @property
     def heading(self) -> str:
+        """As in `Latency (cycles)`."""
         return f"{self.title} ({self.unit})" if self.unit else self.title
 
     def written(self, value: float | None) -> str:
+        """A value with its unit, or a dash where it is missing."""
         if value is None or pd.isna(value):
             return MISSING
         if self.unit in _OWN_FORMATS:
@@ -60,10 +64,12 @@ def speeds(rows: pd.DataFrame) -> list[Quantity]:
 
 
 def headlines(rows: pd.DataFrame) -> list[Quantity]:
+    """The speeds and the hit rates that these rows have."""
     return speeds(rows) + [each for each in HIT_RATES if rows[each.column].notna().any()]
 
 
 def format_x(axis: str | None, value: float) -> str:
+    """A value along an x axis."""
     if pd.isna(value):
         return MISSING
     return format_size(value) if axis == "footprint" else format_number(value)

@@ -13,7 +13,7 @@ from orchestrator.model.sizes import parse_size
 from orchestrator.model.topology import FLOATING_WORDS
 from orchestrator.report.lines import Lines, lines_of, varied_axes
 from orchestrator.report.notebook import cell_html
-from orchestrator.report.plots import plot_of
+from orchestrator.report.plots import PlotFile, curve_charts, svg_of
 from orchestrator.report.quantities import Quantity
 from orchestrator.report.tables import TextTable, table_of
 
@@ -34,8 +34,9 @@ class RelativeResult:
         return f"{self._caption}\n{rows}\n{table.left_out}".rstrip()
 
     def _repr_html_(self) -> str:
-        plot = plot_of(self._lines(), [SPEEDUP], {}, f"{self._caption} {self._record.source}")
-        return cell_html(self._record, [], self._table(), [plot] if plot else [], self._caption)
+        charts = curve_charts(self._lines(), [SPEEDUP], {})
+        plots = [svg_of(PlotFile(charts, f"{self._caption} {self._record.source}"))] if charts else []
+        return cell_html(self._record, [], self._table(), plots, self._caption)
 
     def _lines(self) -> Lines:
         lines = lines_of(self._record)
@@ -46,6 +47,7 @@ class RelativeResult:
 
 
 def relative_to(record: Record, baseline: Mapping[str, object]) -> RelativeResult:
+    """Each row's speedup over the row that has the values of `baseline` and is otherwise the same."""
     rows = record.results
     axes = [*varied_axes(record.sweep), *(["footprint"] if rows["footprint"].nunique() > 1 else [])]
     if not baseline:

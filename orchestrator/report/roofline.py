@@ -1,5 +1,6 @@
 """A roofline by level: each point's flop rate over its flops a byte at each level, under that level's roof."""
 
+import math
 from collections import defaultdict
 
 import numpy as np
@@ -10,61 +11,66 @@ from orchestrator.analysis.limits import ARITHMETIC
 from orchestrator.analysis.row_views import views_of
 from orchestrator.analysis.selection import gpus_by_model
 from orchestrator.analysis.traffic import DRAM_BACKGROUND_BYTES, LEVELS, sound_traffic_of
-from orchestrator.model.numbers import flop_rate, format_number, rate
+from orchestrator.model.numbers import flop_rate, rate
 from orchestrator.model.record import Record
-from orchestrator.model.text import shortened
-from orchestrator.report.lines import COLOURS, LINE, Lines, evenly
-from orchestrator.report.plots import Panel, render_panels
-from orchestrator.report.scales import log_scale
+from orchestrator.report.charts import Axis, LineChart, Series
+from orchestrator.report.lines import LINE, Lines, evenly
 
 _MOST_PANELS, _MOST_POINTS = 3, 40
 _DECLARED = "declared"
-_COLOURS = dict(zip((*LEVELS, _DECLARED), COLOURS, strict=False))
-_GREY = "#64748b"
+_ORDER = (*LEVELS, _DECLARED)
+# Of the height of the y axis: a roof this near under another has its name below it.
+_LABEL_SHARE = 0.06
 
 
-def roofline_of(record: Record, lines: Lines, caption: str) -> str | None:
-    """A panel for each of the lines with the highest flop rates. None where no row declares flops."""
+def rooflines_of(record: Record, lines: Lines) -> list[LineChart]:
+    """One for each of the lines with the highest flop rates. Empty where no row declares flops."""
+    if record.results["declared_flops"].isna().all():
+        return []
     results, index = record.results, lines.rows.index
     gflops = (results["declared_flops"].astype(float) / results["time_ns"]).loc[index]
     best = gflops[(gflops > 0) & np.isfinite(gflops)].groupby(lines.rows[LINE]).max()
-    panels = []
+    note = f"Among the {_MOST_PANELS} fastest of {len(best):,} curves" if len(best) > _MOST_PANELS else ""
+    charts = []
     for line in sorted(best.nlargest(_MOST_PANELS).index):
-        own = index[(lines.rows[LINE] == line) & (gflops > 0)]
-        if panel := _panel(record, results.loc[own[evenly(len(own), _MOST_POINTS)]], lines.labels[line]):
-            panels.append(panel)
-    if panels and len(panels) < len(best):
-        caption += f". The {len(panels)} fastest of {len(best):,} curves"
-    return render_panels(panels, caption)
+        own = index[(lines.rows[LINE] == line) & (gflops > 0) & np.isfinite(gflops)]
+        charts.append(_roofline(record, results.loc[own[evenly(len(own), _MOST_POINTS)]], lines.labels[line], note))
+    return list(filter(None, charts))
 
 
-def _panel(record: Record, rows: pd.DataFrame, label: str) -> Panel | None:
+def _roofline(record: Record, rows: pd.DataFrame, label: str, note: str) -> LineChart | None:
     if not (points := _points(rows)):
         return None
     slopes, flats = _roofs(record, rows["gpu_model"].iloc[0], set(points))
     intensities, rates = np.concatenate(list(points.values())).T
     top = highest if (highest := max(flats.values(), default=0)) >= rates.max() else 2 * rates.max()
     ridges = [top / gbps for gbps, _ in slopes.values()]
-    across = log_scale(min([intensities.min(), *ridges]) / 2, max([intensities.max(), *ridges]) * 2, 10)
-    up = log_scale(rates.min() / 1000, top / 1000, 10)
-    panel = Panel(f"{shortened(label, 44)} (TFLOP/s)", "", "flops a byte")
-    panel.set_axes(across, up, format_number)
+    left, right = _decades(min([intensities.min(), *ridges]) / 2, max([intensities.max(), *ridges]) * 2)
+    floor, ceiling = min(rates.min(), top / 100) / 2, 2 * top
 
-    def path(xs: list[float], gflops: list[float]) -> str:
-        return panel.points(across, up, xs, np.divide(gflops, 1000))
+    def in_tflops(*path: tuple[float, float]) -> list[tuple[float, float]]:
+        return [(intensity, gflops / 1000) for intensity, gflops in path]
 
+    series = []
     for level, each in points.items():
-        gbps, words = slopes.get(level, (0, ""))
-        name = f"by its {_DECLARED} bytes" if level == _DECLARED else f"at {level}{words}"
-        panel.lines.append((name, _COLOURS[level], path(*map(list, zip(*each, strict=True))), True))
+        name = f"by its {_DECLARED} bytes" if level == _DECLARED else f"at {level}{slopes.get(level, (0, ''))[1]}"
+        series.append(Series(name, _ORDER.index(level), in_tflops(*each)))
     for level, (gbps, _) in slopes.items():
-        start = max(across.low, 1000 * up.low / gbps)
-        panel.roofs.append(("", _COLOURS[level], path([start, top / gbps], [start * gbps, top])))
+        start = max(left, floor / gbps)
+        series.append(Series("", _ORDER.index(level), in_tflops((start, start * gbps), (top / gbps, top)), "roof"))
     steepest = max((gbps for gbps, _ in slopes.values()), default=np.inf)
-    for name, flat in flats.items():
-        if flat >= 1000 * up.low:
-            panel.roofs.append((name, _GREY, path([max(across.low, flat / steepest), across.high], [flat, flat])))
-    return panel
+    above = math.inf
+    for name, flat in sorted(flats.items(), key=lambda each: -each[1]):
+        if flat >= floor:
+            path = in_tflops((max(left, flat / steepest), flat), (right, flat))
+            series.append(Series(name, None, path, "roof", above / flat < (ceiling / floor) ** _LABEL_SHARE))
+        above = flat
+    across, up = Axis("flops a byte", 10, left, right), Axis("", 10, floor / 1000, ceiling / 1000)
+    return LineChart(f"{label} (TFLOP/s)", across, up, series, [], note)
+
+
+def _decades(low: float, high: float) -> tuple[float, float]:
+    return 10.0 ** math.floor(math.log10(low)), 10.0 ** math.ceil(math.log10(high))
 
 
 def _points(rows: pd.DataFrame) -> dict[str, list[tuple[float, float]]]:
@@ -78,7 +84,7 @@ def _points(rows: pd.DataFrame) -> dict[str, list[tuple[float, float]]]:
         for level, size in sizes.items():
             if size > 0:
                 points[level].append((row["declared_flops"] / size, row["declared_flops"] / row["time_ns"]))
-    return {level: points[level] for level in _COLOURS if level in points}
+    return {level: points[level] for level in _ORDER if level in points}
 
 
 def _roofs(record: Record, model: str, levels: set[str]) -> tuple[dict[str, tuple[float, str]], dict[str, float]]:

@@ -1,4 +1,4 @@
-"""The templates of the report and its plots. Whatever they print is escaped."""
+"""The templates of the report and of a notebook's cell. Whatever they print is escaped."""
 
 from pathlib import Path
 

@@ -101,7 +101,7 @@ def test_the_report_shows_the_table_and_each_figures_evidence(played, page):
     assert not page.is_visible("#curves")
     page.click("#atlas summary:has-text('SM map')")
     assert "SMs miss on the lines that SM 0 loaded" in page.inner_text("#atlas")
-    assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+    page.locator("#atlas .part[open] svg", has_text="each SM's latency").wait_for()
 
 
 def test_python_gets_the_atlas_and_a_notebook_its_table(tmp_path):

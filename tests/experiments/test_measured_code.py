@@ -5,7 +5,6 @@ import random
 import re
 import tarfile
 from dataclasses import replace
-from xml.etree import ElementTree
 
 import pytest
 from harness import ROOT
@@ -15,11 +14,10 @@ from orchestrator.app.report import write_report
 from orchestrator.findings.summary import findings_of
 from orchestrator.model.rows import CEILING_COLUMNS
 from orchestrator.report.lines import lines_of
-from orchestrator.report.roofline import roofline_of
+from orchestrator.report.plots import PlotFile, svg_of
+from orchestrator.report.roofline import rooflines_of
 from orchestrator.store.folder import SweepFolder
 from orchestrator.store.results import read_record
-
-SVG = "{http://www.w3.org/2000/svg}"
 
 
 @pytest.fixture(scope="module")
@@ -74,23 +72,23 @@ def test_each_point_of_the_roofline_is_under_its_levels_roof(sweeps):
     folder = sweeps["matmul_relu"]
     write_report(folder, read_record(folder))
     assert folder.path / "plots" / "roofline.svg" in folder.artifacts()
-    lines = {}
-    for line in ElementTree.parse(folder.path / "plots" / "roofline.svg").iter(f"{SVG}polyline"):
-        points = [tuple(map(float, point.split(","))) for point in line.get("points").split()]
-        lines.setdefault(line.get("stroke"), {})["roof" if line.get("stroke-dasharray") else "dots"] = points
-    levels = [each for each in lines.values() if "dots" in each]
+    record = read_record(folder)
+    (chart,) = rooflines_of(record, lines_of(record))
+    roofs = {each.order: each.points for each in chart.series if each.style == "roof"}
+    levels = [each for each in chart.series if each.style != "roof"]
     assert len(levels) == 3
     for level in levels:
-        (left, low), (right, high) = level["roof"]
-        # On the page, up is a smaller y.
-        assert all(y >= max(high, low + (x - left) * (high - low) / (right - left)) for x, y in level["dots"])
+        (left, low), (_, high) = roofs[level.order]
+        assert all(y <= min(high, low * x / left) for x, y in level.points)
 
 
 def test_the_report_shows_the_roofline_only_where_flops_are_known(sweeps, page):
     for name, rooflines in (("kernels", 1), ("softmax", 0)):
         write_report(sweeps[name], read_record(sweeps[name]))
         page.goto(sweeps[name].report.as_uri())
-        assert page.locator("#roofline svg").count() == rooflines == len(list(sweeps[name].path.glob("plots/roof*")))
+        assert (
+            bool(page.locator("#roofline .plot").count()) == rooflines == len([*sweeps[name].path.glob("plots/roof*")])
+        )
         assert "16-bit tensor" in page.inner_text("#ceilings table:has-text('Arithmetic')")
 
 
@@ -105,4 +103,4 @@ def test_any_part_of_a_sweep_gets_findings_and_a_roofline_or_none(sweeps, name):
             part = replace(record, results=frame, sweep=record.sweep.model_copy(update={"questions": questions}))
             for finding in findings_of(part):
                 assert not {"nan", "None", "inf"} & set(re.findall(r"\w+", finding.summary + finding.detail))
-        assert not {"nan", "inf"} & set(re.findall(r"\w+", roofline_of(part, lines_of(part), "") or ""))
+        assert "NaN" not in svg_of(PlotFile(rooflines_of(part, lines_of(part))))

@@ -1,18 +1,31 @@
 """`cachesweep report`: the files it writes and what it prints."""
 
+import io
 import json
 import re
 from xml.etree import ElementTree
 
 import pytest
-from made_sweeps import PROGRAM, READS, launched, made_folder, reviewed
+from made_sweeps import PROGRAM, READS, launched, made_folder, measured, reviewed
 from recorded import recorded_folder
 
+from orchestrator.analysis.row_views import views_of
 from orchestrator.cli.main import dispatch
+from orchestrator.model.finding import Finding, row_keys
 from orchestrator.model.outcome import Outcome
+from orchestrator.report.charts import Bar, BarChart
+from orchestrator.report.lines import lines_of
+from orchestrator.report.plots import PlotFile, curve_files, svg_of
+from orchestrator.store.results import read_record
 
 SVG = "{http://www.w3.org/2000/svg}"
+BLUE = "#2563eb"
 EXPERIMENTS = ["hierarchy", "sysmem_caching", "store_hits", "load_paths", "counter_consistency", "peer_caching"]
+# What the verdict rests on.
+SHOWN = {
+    "sysmem_caching": {"speed.svg": {f"read sysmem load={load}, 4 MiB" for load in ("ca", "cg", "nc", "volatile")}},
+    "store_hits": {"hit_rates.svg": {"dram_write_bytes", "L2 hits (%)"}},
+}
 
 
 def printed(folder, capsys):
@@ -20,8 +33,13 @@ def printed(folder, capsys):
     return capsys.readouterr().out
 
 
+def lines_in(plot, colour):
+    paths = ElementTree.parse(plot).iter(f"{SVG}path")
+    return [each.get("d") for each in paths if each.get("stroke") == colour and each.get("fill") is None]
+
+
 def texts_in(plot):
-    return [each.text or "" for each in ElementTree.parse(plot).iter(f"{SVG}text")]
+    return [line for each in ElementTree.parse(plot).iter(f"{SVG}text") for line in each.itertext()]
 
 
 @pytest.mark.parametrize("experiment", EXPERIMENTS)
@@ -40,6 +58,8 @@ def test_the_verdict_leads_everywhere_and_the_table_is_short(experiment, tmp_pat
     assert first_line.startswith("**RECORDED")
     assert verdict[:12] in first_line
     assert folder.results.exists()
+    for name, texts in SHOWN.get(experiment, {}).items():
+        assert texts <= set(texts_in(folder.path / "plots" / name))
 
 
 def test_the_plot_of_a_hierarchy_has_both_speeds_and_says_recorded(tmp_path):
@@ -47,10 +67,46 @@ def test_the_plot_of_a_hierarchy_has_both_speeds_and_says_recorded(tmp_path):
     texts = texts_in(plot)
     assert {"Latency (cycles)", "Bandwidth (GB/s)", "chase load=ca", "read load=cg"} <= set(texts)
     assert any(re.fullmatch(r"L1: 2\d\d KiB", text) for text in texts)
-    assert texts[-1].endswith("recorded")
-    chase = next(ElementTree.parse(plot).iter(f"{SVG}polyline")).get("points").split()
-    heights = [float(point.split(",")[1]) for point in chase]
+    assert any(text.endswith("recorded") for text in texts)
+    chase = lines_in(plot, BLUE)[0]
+    heights = [float(point.split(",")[1]) for point in chase.split("L")]
     assert heights[0] > heights[len(heights) // 2] > heights[-1] >= 0
+
+
+def test_a_plot_marks_failed_checks_and_breaks_at_failed_points(tmp_path):
+    def outcome(sweep, site, point):
+        if point.footprint == 4 << 20:
+            return Outcome.of(point, "failed", "It faulted.")
+        expected = {"lts__t_sectors_srcunit_tex.sum": 1} if point.footprint == 1 << 20 else {}
+        return measured(sweep, site, point).model_copy(update={"expected": expected})
+
+    plot = (
+        reviewed(made_folder(tmp_path, *READS, "grid.footprint=1MiB..16MiB", outcome=outcome)).path / "plots/speed.svg"
+    )
+    assert {"failed a check", "failed to run"} <= set(texts_in(plot))
+    assert lines_in(plot, BLUE)[0].count("M") == 2
+    bars = reviewed(made_folder(tmp_path, *READS, "grid.footprint=1MiB", outcome=outcome)).path / "plots/speed.svg"
+    assert "✕ failed a check  7,000 GB/s" in texts_in(bars)
+
+
+def test_a_plot_with_too_many_curves_keeps_those_that_a_finding_quotes(tmp_path):
+    strides = f"grid.stride=[{','.join(map(str, range(1, 41)))}]"
+    record = read_record(made_folder(tmp_path, *READS, strides, "grid.footprint=1MiB..8MiB"))
+    rows = views_of(record.results[record.results["stride"].isin([2, 3])])
+    for findings, is_kept in (([], False), ([Finding("rule", "answer", "Words.", quoted=row_keys(*rows))], True)):
+        lines = lines_of(record, findings)
+        plot = svg_of(PlotFile(curve_files(record, lines, {})["speed.svg"]))
+        assert all((f">read stride={stride}<" in plot) == is_kept for stride in (2, 3))
+        assert "48 of 160 points" in plot
+    assert set(lines.quoted) <= set(lines.thinned(20).rows.index)
+
+
+def test_long_words_wrap_and_expressions_stay_text():
+    title, label = " ".join(["a_long_workloads_name"] * 6), "{a} datum.b[0] $1 \\n '+ 漢字"
+    plot = io.StringIO(svg_of(PlotFile([BarChart(title, [Bar(label, 1, "1")])])))
+    texts = texts_in(plot)
+    assert label in texts
+    assert [text.count(" ") for text in texts if "a_long" in text] == [1, 1, 1]
 
 
 def test_a_kernels_name_can_break_neither_a_plot_nor_the_terminal(tmp_path, capsys):

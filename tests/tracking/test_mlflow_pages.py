@@ -70,7 +70,7 @@ def test_the_report_works_inside_the_artifact_viewer(served, page):
     for name in ("plots", "config.yaml", "results.parquet", "findings.json"):
         expect(artifacts.get_by_text(name, exact=True)).to_be_visible()
     report = artifacts.frame_locator("iframe")
-    expect(report.locator(".chart").first.locator(".line")).to_have_count(2)
+    expect(report.locator(".chart svg").first).to_contain_text("near L2: ")
     report.get_by_role("link", name="Points").click()
     expect(report.locator("#export")).to_be_in_viewport()
     report.locator("#export").click()

@@ -1,0 +1,82 @@
+"""Runs Vega, through vl-convert, in a process of its own. Keep its imports light.
+
+vl-convert holds the GIL while it works, so in a thread it would stall the sweep. The process answers each line of its
+input with a line of JSON, and ends when its input closes.
+"""
+
+import contextlib
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import threading
+from functools import cache
+
+from orchestrator.model.errors import CachesweepError
+
+LIBRARY = "library"  # The request for Vega's JavaScript. Any other is a spec to draw.
+_FIRST_SPEC = {"marks": [{"type": "text", "encode": {"enter": {"text": {"value": "Loads the fonts"}}}}]}
+_OUTPUT_TAIL = 500
+
+
+class Engine:
+    """One such process. It takes a third of a second to start, and nothing waits for that until it is asked."""
+
+    def __init__(self, *early_requests: str) -> None:
+        self._turn = threading.Lock()
+        self._output = tempfile.TemporaryFile()  # noqa: SIM115
+        # In its own session, so that a sweep stopped by Ctrl-C still gets its plots.
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-m", __name__, *early_requests],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._output,
+            start_new_session=True,
+        )
+
+    @property
+    def has_ended(self) -> bool:
+        """Whether the process has gone, as when the system ran out of memory."""
+        return self._process.poll() is not None
+
+    def ask(self, request: str) -> str:
+        """The SVG of a spec that is one line of JSON, or the answer to LIBRARY."""
+        assert self._process.stdin and self._process.stdout
+        with self._turn:
+            try:
+                self._process.stdin.write(f"{request}\n".encode())
+                self._process.stdin.flush()
+                return str(json.loads(self._process.stdout.readline()))
+            except (OSError, ValueError):
+                self._output.seek(0)
+                said = self._output.read().decode(errors="replace").strip()[-_OUTPUT_TAIL:]
+                self.close()
+                raise CachesweepError(f"The process that draws charts ended early. {said}".strip()) from None
+
+    def close(self) -> None:
+        """Ends the process at once."""
+        self._process.kill()
+        self._output.close()
+        # Part of a request may still be unsent.
+        with contextlib.suppress(BrokenPipeError), self._process:
+            pass
+
+
+def _serve() -> None:
+    replies = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)  # Vega's warnings must not land among the replies.
+    import vl_convert
+
+    library = cache(lambda: vl_convert.javascript_bundle("window.vegaEmbed = vegaEmbed;"))
+    vl_convert.vega_to_svg(_FIRST_SPEC)
+    if LIBRARY in sys.argv:
+        library()
+    for line in sys.stdin.buffer:
+        request = line.decode().strip()
+        answer = library() if request == LIBRARY else vl_convert.vega_to_svg(request, allowed_base_urls=[])
+        print(json.dumps(answer), file=replies, flush=True)
+
+
+if __name__ == "__main__":
+    _serve()
