@@ -27,6 +27,11 @@ _SKIPS_AN_ENTRY = 2000
 
 
 class Recorder:
+    """Appends a sweep's outcomes to its journal, and calls `on_line` after each line.
+
+    It also keeps what refinement needs, and builds the results table in the background.
+    """
+
     def __init__(self, folder: SweepFolder, history: History, start: Start, on_line: Callable[[], None]) -> None:
         self.folder, self.history, self._on_line = folder, history, on_line
         # What a point cost, by curve and footprint, and where each curve ran: refinement goes by these.
@@ -44,15 +49,16 @@ class Recorder:
         self._background = ThreadPoolExecutor(1)
         for line, _ in read_journal(folder.journal) if self._refines else ():
             if isinstance(line, Entry):
-                self._note(line)
+                self._keep_for_refinement(line)
         for rows in self.rows_by_gpu.values():  # Each start plans afresh.
             rows[:] = (row for row in rows if row["status"] != "skipped")
 
     def start_tabulating(self) -> None:
-        """Not before Ray is up, whose start would have to share the interpreter with it."""
+        """Begins the results table. Call it once Ray is up, whose start would share the interpreter with it."""
         self._background.submit(self._tabulate)
 
     def skip(self, skips: Iterable[Skip]) -> None:
+        """Records the points that the plan skips, but for those that an earlier start ran."""
         by_site: dict[int, list[Skip]] = defaultdict(list)
         for skip in skips:
             if not self.history.has_run(skip.point.id):
@@ -64,6 +70,7 @@ class Recorder:
                 self.deliver(part[0].site, [skip.point for skip in part], BatchResult(outcomes))
 
     def deliver(self, site: Site | None, points: Sequence[Point], result: BatchResult) -> None:
+        """Records one batch's outcomes and profiler files."""
         for name, content in result.artifacts.items():
             self.folder.write(self.folder.profiles / name, content)
         curves = tuple({point.curve.id: point.curve for point in points}.values())
@@ -77,7 +84,7 @@ class Recorder:
         )
         self._append(entry)
         if self._refines:
-            self._note(entry)
+            self._keep_for_refinement(entry)
         self._background.submit(self._tabulate)
 
     def end(self, remaining: int) -> "Future[tuple[Record, Review]]":
@@ -86,6 +93,7 @@ class Recorder:
         return self._background.submit(self._review)
 
     def close(self) -> None:
+        """Closes the journal, and drops background work that has not begun."""
         self._background.shutdown(cancel_futures=True)
         self._journal.close()
 
@@ -103,7 +111,7 @@ class Recorder:
             self.history.add(written, self._journal.size)
         self._on_line()
 
-    def _note(self, entry: Entry) -> None:
+    def _keep_for_refinement(self, entry: Entry) -> None:
         if self._searches and entry.site:
             self.rows_by_gpu[entry.site.gpu.uuid] += rows_of(self._start, entry)
         for outcome in entry.outcomes:

@@ -1,122 +1,92 @@
-"""`ui`: serves the local MLflow store and finds the link to the latest sweep."""
+"""`ui`: serves the local MLflow store, and finds the links into it."""
 
 import contextlib
-import os
-import signal
 import socket
-import subprocess
-import sys
-import tempfile
 import time
 from collections.abc import Callable
-from http.client import HTTPConnection, HTTPException
 from pathlib import Path
-
-import psutil
 
 from orchestrator.model.errors import CachesweepError, InputError
 from orchestrator.store.folder import SweepFolder
-from orchestrator.tracking.client import QUIET, is_server, run_link, with_credentials
-from orchestrator.tracking.locating import Locator
-from orchestrator.tracking.uploader import Upload, cause_of
+from orchestrator.tracking import client as tracking
+from orchestrator.tracking.imports import latest_import
+from orchestrator.tracking.locating import locate_or_upload
+from orchestrator.tracking.server import serve
+from orchestrator.tracking.uploader import Upload, cause_of, is_uploading
+from orchestrator.tracking.views import sweeps_view
 
 _HOST, _USUAL_PORT = "127.0.0.1", 5000
-_START_TIMEOUT_S = 120
+_FIRST_RUN_TIMEOUT_S = 30
 
 
-class _NeverListenedError(CachesweepError):
-    pass
-
-
-def serve_ui(output_dir: Path, port: int | None, announce: Callable[[str, bool], None]) -> None:
-    """Calls announce(link, whether we serve it), then serves until interrupted."""
-    latest = _latest_upload(output_dir)
-    if is_server(latest.uri):
-        announce(str(latest.link), False)
-        return
-    if not (uri := with_credentials(latest.uri)):
-        raise InputError(f"The password of {latest.uri} is not stored. Set MLFLOW_TRACKING_URI to the URI with it.")
-    chosen = _free_port(port)
+def serve_ui(output_dir: Path, port: int | None, announce: Callable[[dict[str, str], bool], None]) -> None:
+    """Calls announce(links by their titles, whether we serve them), then serves until interrupted."""
     try:
-        _serve(latest, uri, output_dir, chosen, announce)
-    except _NeverListenedError:
-        if port or chosen != _USUAL_PORT:
-            raise
-        # Another server may have taken the port while ours was starting.
-        _serve(latest, uri, output_dir, _free_port(None), announce)
-
-
-def _serve(latest: Upload, uri: str, output_dir: Path, port: int, announce: Callable[[str, bool], None]) -> None:
-    argv = [
-        sys.executable,
-        "-P",
-        "-m",
-        "mlflow",
-        "server",
-        "--host",
-        _HOST,
-        "--port",
-        str(port),
-        "--workers",
-        "1",
-    ]
-    # The URI goes by the environment, since a command line is visible to every user.
-    env = os.environ | QUIET | {"MLFLOW_BACKEND_STORE_URI": uri, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
-    with tempfile.TemporaryFile() as log:
-        server = subprocess.Popen(argv, env=env, cwd=output_dir, stdout=log, stderr=log, start_new_session=True)
-        try:
-            if is_up := _becomes_healthy(server, port):
-                announce(
-                    run_link(uri, str(latest.experiment_id), str(latest.run_id), f"http://{_HOST}:{port}"),
-                    True,
-                )
-                server.wait()
-            log.seek(0)
-            error = CachesweepError if is_up else _NeverListenedError
-            raise error(f"MLflow's server stopped:\n{log.read()[-1500:].decode(errors='replace')}")
-        finally:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(server.pid, signal.SIGTERM)
-            server.wait()
-
-
-def _latest_upload(output_dir: Path) -> Upload:
-    locator = Locator(output_dir)
-    try:
-        uploads = [upload for folder in SweepFolder.all_in(output_dir) if (upload := locator.upload_of(folder))]
+        sweep = _latest_sweep(output_dir)
+        uri = _with_password(sweep.uri) if sweep else tracking.resolve_uri(None, output_dir)
+        is_served_here, path = not tracking.is_server(uri), tracking.sqlite_path(uri)
+        # A server may be slow or down, and its sweep's link is known already. No empty store is made.
+        is_opened = is_served_here if sweep else not path or path.exists()
+        imported = latest_import(uri) if is_opened else None
+    except CachesweepError:
+        raise
     except Exception as error:  # Whatever MLflow or its database raises.
         raise CachesweepError(f"The MLflow store of {output_dir} does not open: {cause_of(error)}") from error
-    if arrived := [upload for upload in uploads if upload.link]:
-        return arrived[-1]
-    advice = uploads[-1].error if uploads else "Run one, or give its folder: output_dir=PATH."
-    raise InputError(f"No sweep in {output_dir} has reached MLflow. {advice}")
+    if not (sweep or imported):
+        raise InputError(f"No sweep in {output_dir} has reached MLflow. {_advice(output_dir)}")
+    if not is_served_here:
+        announce({"Latest sweep": str(sweep.link)} if sweep else _links(uri, None, imported), False)
+        return
+    with _listen(port) as listener:
+        links = _links(uri, sweep, imported, f"http://{_HOST}:{listener.getsockname()[1]}")
+        serve(uri, output_dir / "mlartifacts", listener, lambda: announce(links, True))
 
 
-def _free_port(wanted: int | None) -> int:
+def _latest_sweep(output_dir: Path) -> Upload | None:
+    """A sweep that has just begun gets its run within seconds, so that is waited for."""
+    folders = SweepFolder.all_in(output_dir)
+    uploads = [locate_or_upload(folder) for folder in folders]
+    deadline = time.monotonic() + _FIRST_RUN_TIMEOUT_S
+    while folders and not uploads[-1] and is_uploading(folders[-1]) and time.monotonic() < deadline:
+        time.sleep(0.1)
+        uploads[-1] = Upload.of(folders[-1])
+    return next((upload for upload in reversed(uploads) if upload and upload.link), None)
+
+
+def _with_password(stored_uri: str) -> str:
+    if tracking.is_server(stored_uri):
+        return stored_uri
+    if not (uri := tracking.with_credentials(stored_uri)):
+        raise InputError(f"The password of {stored_uri} is not stored. Set MLFLOW_TRACKING_URI to the URI with it.")
+    return uri
+
+
+def _advice(output_dir: Path) -> str:
+    errors = [upload.error for each in SweepFolder.all_in(output_dir) if (upload := Upload.of(each)) and upload.error]
+    return errors[-1] if errors else "Run one, or give its folder: output_dir=PATH."
+
+
+def _links(
+    uri: str, sweep: Upload | None, imported: tuple[str, str] | None, ui: str = tracking.DEFAULT_UI
+) -> dict[str, str]:
+    links = {}
+    if sweep:
+        experiment, listing = str(sweep.experiment_id), sweeps_view()
+        links["Latest sweep"] = tracking.run_link(uri, experiment, str(sweep.run_id), ui)
+        # A store of an earlier release lacks the view, and one that is read-only has to do without.
+        with contextlib.suppress(Exception):
+            client = tracking.connect(uri)
+            with tracking.store_lock(uri):
+                if listing.tag not in client.get_experiment(experiment).tags:
+                    client.set_experiment_tag(experiment, listing.tag, listing.value)
+            links[listing.title] = f"{ui}/{listing.link(experiment)}"
+    if imported:
+        links["Latest import"] = tracking.run_link(uri, *imported, ui)
+    return links
+
+
+def _listen(wanted: int | None) -> socket.socket:
     for port in (wanted,) if wanted else (_USUAL_PORT, 0):
-        with contextlib.suppress(OSError, OverflowError), socket.create_server((_HOST, port)) as listener:
-            return int(listener.getsockname()[1])
+        with contextlib.suppress(OSError, OverflowError):
+            return socket.create_server((_HOST, port))
     raise InputError(f"--port: {wanted} is taken or not allowed. Choose another.")
-
-
-def _listens_on(server: subprocess.Popen[bytes], port: int) -> bool:
-    """An answer may come from someone else's server, which has other runs."""
-    with contextlib.suppress(psutil.Error):
-        parent = psutil.Process(server.pid)
-        sockets = (each for process in (parent, *parent.children(recursive=True)) for each in process.net_connections())
-        return any(each.status == psutil.CONN_LISTEN and each.laddr and each.laddr.port == port for each in sockets)
-    return False
-
-
-def _becomes_healthy(server: subprocess.Popen[bytes], port: int) -> bool:
-    deadline = time.monotonic() + _START_TIMEOUT_S
-    while server.poll() is None and time.monotonic() < deadline:
-        with (
-            contextlib.suppress(OSError, HTTPException),
-            contextlib.closing(HTTPConnection(_HOST, port, 5)) as connection,
-        ):
-            connection.request("GET", "/health")
-            if connection.getresponse().status == 200 and _listens_on(server, port):
-                return True
-        time.sleep(0.2)
-    return False

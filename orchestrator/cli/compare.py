@@ -3,15 +3,18 @@
 import argparse
 import math
 
-from orchestrator.compare.shifts import DEFAULT_THRESHOLD_PCT
+from orchestrator.compare.threshold import DEFAULT_THRESHOLD_PCT
 from orchestrator.model.errors import InputError
+from orchestrator.store.atlas_file import reference_atlases
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Adds the two sweeps, and the options that say what counts as a regression."""
     parser.add_argument(
         "baseline",
         metavar="A",
-        help="the baseline: a sweep's folder, or its id under ./sweeps. For atlases, also an atlas.json, or h100",
+        help="the baseline: a sweep's folder, or its id under ./sweeps. For atlases, also an atlas.json, "
+        f"or a reference: {', '.join(reference_atlases())}",
     )
     parser.add_argument("candidate", metavar="B", help="the sweep to judge against it")
     parser.add_argument(
@@ -26,18 +29,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
+    """Prints what differs. The exit status is 1 if the candidate fails."""
     if not 0 <= args.threshold < math.inf:
         raise InputError(f"--threshold: {args.threshold:g} is not a percentage of 0 or more.")
-    from orchestrator.app.compare import as_json, atlases_named, compare_sweeps
-    from orchestrator.terminal.comparison import show_atlases, show_comparison
+    from orchestrator.app.compare import as_json, atlases_named, compare_sweeps, overlay_in_mlflow
+    from orchestrator.terminal.comparison import show_atlases, show_comparison, show_overlay
     from orchestrator.terminal.console import plain_console
 
     if atlases := atlases_named(args.baseline, args.candidate):
         show_atlases(atlases, args.threshold, args.json, plain_console())
         return 0
     comparison = compare_sweeps(args.baseline, args.candidate, args.threshold, args.subset)
+    overlay = overlay_in_mlflow(args.baseline, args.candidate, comparison)
     if args.json:
-        print(as_json(comparison))
+        print(as_json(comparison, overlay.link))
     else:
         show_comparison(comparison, plain_console())
+        show_overlay(overlay, plain_console())
     return 0 if comparison.passes else 1

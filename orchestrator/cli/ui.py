@@ -1,18 +1,23 @@
+"""`cachesweep ui`."""
+
 import argparse
 import contextlib
 from pathlib import Path
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Adds the folder to serve, and the port."""
     parser.add_argument("output_dir", nargs="?", default="sweeps", metavar="output_dir=PATH", help="default: ./sweeps")
     parser.add_argument("--port", type=int, help="default: 5000, or any free port where that is taken")
 
 
 def main(args: argparse.Namespace) -> int:
+    """Prints the links, and serves until Ctrl-C."""
     from orchestrator.app.ui import serve_ui
 
-    def announce(link: str, is_served_here: bool) -> None:
-        print(f"Latest sweep: {link}" + ("\nPress Ctrl-C to stop." if is_served_here else ""), flush=True)
+    def announce(links: dict[str, str], is_served_here: bool) -> None:
+        lines = [f"{title}: {link}" for title, link in links.items()] + ["Press Ctrl-C to stop."] * is_served_here
+        print("\n".join(lines), flush=True)
 
     with contextlib.suppress(KeyboardInterrupt):
         serve_ui(Path(args.output_dir.removeprefix("output_dir=")).expanduser(), args.port, announce)

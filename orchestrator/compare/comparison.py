@@ -7,7 +7,7 @@ from orchestrator.compare.differences import Difference, Differences, Kind
 from orchestrator.compare.gaps import gaps_in, is_asked_for
 from orchestrator.compare.matching import match_settings
 from orchestrator.compare.notes import notes_on
-from orchestrator.compare.shifts import DEFAULT_THRESHOLD_PCT
+from orchestrator.compare.threshold import DEFAULT_THRESHOLD_PCT
 from orchestrator.model.errors import InputError
 from orchestrator.model.outcome import FORMAT_1_METHODS
 from orchestrator.model.record import Record

@@ -8,8 +8,8 @@ from statistics import median
 from typing import NamedTuple
 
 from orchestrator.compare.series import Series
+from orchestrator.compare.threshold import DEFAULT_THRESHOLD_PCT
 
-DEFAULT_THRESHOLD_PCT = 3.0
 _STANDARD_ERRORS = 4
 # A noise figure from a few samples is often too low by chance, so those of its neighbours count too.
 _NOISE_NEIGHBOURS, _NOISE_REACH = 3, 1.5

@@ -31,7 +31,7 @@ def render_summary(
     if table:
         rule = ["---", *["--:"] * (len(table.header) - 1)]
         header, *rows = ([as_markdown(cell) for cell in row] for row in (table.header, *table.rows))
-        blocks += ["\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *rows)), table.left_out]
+        blocks += ["\n".join(f"| {' | &emsp;'.join(row)} |" for row in (header, rule, *rows)), table.left_out]
     if record.source == "recorded":
         blocks.append(as_markdown(recorded_notice(record.nodes)))
     return "\n\n".join(filter(None, blocks)) + "\n"

@@ -14,6 +14,11 @@ REFERENCES = Path(__file__).with_name("reference_atlases")
 _MOST_BYTES = 2**26
 
 
+def reference_atlases() -> dict[str, Path]:
+    """The files of the atlases that come with the package, by name."""
+    return {file.stem: file for file in sorted(REFERENCES.glob("*.json"))}
+
+
 def plot_file(atlas_number: int, name: str) -> str:
     """Within a sweep's folder."""
     return f"plots/atlas{atlas_number + 1 if atlas_number else ''}_{name}.svg"

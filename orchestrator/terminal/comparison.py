@@ -16,11 +16,13 @@ from orchestrator.model.plurals import counted
 from orchestrator.model.sizes import format_size
 from orchestrator.model.text import printable
 from orchestrator.report.atlas import caption_of
+from orchestrator.tracking.overlay_link import Overlay
 
 _MOST_ROWS = 40
 
 
 def show_comparison(comparison: Comparison, console: Console) -> None:
+    """Prints the verdict, what else changed, and a table of the largest differences."""
     console.print(_verdict(comparison), style="bold green" if comparison.passes else "bold red")
     console.print(f"  baseline   {comparison.baseline}{_left_out(comparison.only_in_baseline)}")
     console.print(f"  candidate  {comparison.candidate}{_left_out(comparison.only_in_candidate)}")
@@ -35,7 +37,16 @@ def show_comparison(comparison: Comparison, console: Console) -> None:
         console.print("If the candidate is meant to be smaller, add --subset.")
 
 
+def show_overlay(overlay: Overlay, console: Console) -> None:
+    """Prints the link to both sweeps' curves in MLflow, or why there is none."""
+    if overlay.link:
+        console.print(f"\nMLflow: {printable(overlay.link)}{overlay.how_to_serve}", soft_wrap=True)
+    elif overlay.why_none:
+        console.print(f"\nNo MLflow link. {overlay.why_none}", style="dim", soft_wrap=True)
+
+
 def show_atlases(atlases: Sequence[Atlas], threshold_pct: float, as_json: bool, console: Console) -> None:
+    """Prints the atlases' figures side by side, as a table or as JSON."""
     rows = side_by_side(atlases, threshold_pct)
     if as_json:
         about = [{"name": each.name, "source": each.source, "measured_on": each.measured_on} for each in atlases]

@@ -1,6 +1,5 @@
 """What a sweep prints when it ends."""
 
-import shlex
 import textwrap
 from collections.abc import Sequence
 
@@ -16,9 +15,9 @@ from orchestrator.report.lines import shortened
 from orchestrator.report.provenance import recorded_notice
 from orchestrator.report.tables import TextTable
 from orchestrator.report.troubles import Kind, tally, troubles_of
-from orchestrator.store.folder import DEFAULT_OUTPUT_DIR, SweepFolder
+from orchestrator.store.folder import SweepFolder
 from orchestrator.terminal.console import plain_console
-from orchestrator.tracking.client import is_server
+from orchestrator.tracking.client import how_to_serve
 from orchestrator.tracking.uploader import Upload
 
 _MOST_REASONS, _MOST_FINDINGS = 5, 8
@@ -45,7 +44,7 @@ def print_ending(
     console.print(tally(record.results), soft_wrap=True)
     console.print(f"Report: {folder.report}", soft_wrap=True)
     if upload and upload.link:
-        console.print(f"MLflow: {upload.link}" + _how_to_serve(folder, upload), soft_wrap=True)
+        console.print(f"MLflow: {upload.link}" + how_to_serve(upload.uri, folder.path.parent), soft_wrap=True)
     elif upload:
         console.print(
             f"MLflow at {upload.uri} does not have this sweep yet: {upload.error}",
@@ -120,11 +119,3 @@ def _print_troubles(console: Console, results: pd.DataFrame) -> None:
                 console.print(f"  Rerun{' the first' * (count > 1)}: {trouble.rows['rerun'].iloc[0]}", soft_wrap=True)
         if more:
             console.print(f"... and {more:,} more reasons in the report.")
-
-
-def _how_to_serve(folder: SweepFolder, upload: Upload) -> str:
-    if is_server(upload.uri):
-        return ""
-    is_default = folder.path.parent == DEFAULT_OUTPUT_DIR.resolve()
-    command = "cachesweep ui" + ("" if is_default else f" {shlex.quote(str(folder.path.parent))}")
-    return f"\n        (start it with: {command})"

@@ -16,6 +16,8 @@ _LOG_EVERY_S = 30
 
 
 class ProgressView:
+    """The terminal's Observer: a bar, or in a pipe a line every 30 s. It writes the sweep's path to `path_file`."""
+
     def __init__(self, path_file: Path | None) -> None:
         self._path_file, self._out = path_file, plain_console()
         self._status = plain_console(stderr=True)
@@ -43,6 +45,7 @@ class ProgressView:
             self.tell(f"Stopped. To finish: {self._folder.resume_command}")
 
     def began(self, folder: SweepFolder, nodes: Sequence[Node]) -> None:
+        """Says which sweep has begun, and on what."""
         self._folder = folder
         if self._path_file:
             try:
@@ -54,12 +57,14 @@ class ProgressView:
         self._out.print(f"Sweep {folder.path.name}: {describe_hardware(nodes)}", soft_wrap=True)
 
     def planned(self, points: int) -> None:
+        """Sets the bar's end to that many points from here."""
         self._bar.update(self._task, total=self._bar.tasks[0].completed + points)
         if self._status.is_terminal:
             self._bar.start()
             self._bar.advance(self._task, 0)  # The first sample, from which time left is worked out.
 
     def advanced(self, points: int) -> None:
+        """Moves the bar on by that many points."""
         self._bar.advance(self._task, points)
         if not self._status.is_terminal and time.monotonic() - self._logged > _LOG_EVERY_S:
             task, self._logged = self._bar.tasks[0], time.monotonic()
@@ -67,4 +72,5 @@ class ProgressView:
             self.tell(f"{task.completed:,.0f} of {task.total:,.0f} points{left}")
 
     def tell(self, message: str) -> None:
+        """Prints a message above the bar, on standard error. Any thread may call it."""
         self._status.print(message, soft_wrap=True)

@@ -1,9 +1,8 @@
 """What goes into each MLflow run: its name, params, tags and metrics."""
 
+import colorsys
 import math
-from collections import defaultdict
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping, Sequence
 from functools import cache
 
 from orchestrator.analysis.rates import derived_rates
@@ -13,52 +12,57 @@ from orchestrator.model.journal import Start, StoredSweep
 from orchestrator.model.rows import Row, part_rates
 from orchestrator.model.sizes import format_size
 from orchestrator.model.work import curve_label, placed_label
-from orchestrator.tracking.client import metric_name
-from orchestrator.tracking.series import Series
+from orchestrator.tracking.child_curve import ChildCurve
+from orchestrator.tracking.client import SWEEP_TAG, metric_name
 from orchestrator.tracking.x_axis import FOOTPRINT, XAxis, varies_footprint
 
-SWEEP_TAG, CURVE_TAG, POINTS_TAG = "cachesweep.sweep", "cachesweep.curve", "points"
+NAME_TAG, DESCRIPTION_TAG = "mlflow.runName", "mlflow.note.content"
+PARENT_TAG, COLOUR_TAG = "mlflow.parentRunId", "mlflow.runColor"
+NUMBER_TAG = "cachesweep.number"  # Of a parent: how many sweeps came into the experiment before it.
+CURVE_TAG = "cachesweep.curve"  # Which of its sweep's runs this is.
 PARENT_KEY = "sweep"  # The parent's CURVE_TAG.
 FINDINGS_FILE = "findings.json"
 LONGEST_NAME = 250
-_PLACE_TAGS = ("node", "gpu", "peer_gpu", "gpu_model", "gpu_uuid")
+_LONGEST_MARK = 12
 _HEADLINES = ("bandwidth_gbps", "latency_cycles", "time_ns", "noise_pct")
 
 
-@dataclass
-class Tally:
-    """What a curve's points add up to so far."""
+def common_tags(start: Start, key: str) -> dict[str, str]:
+    """The tags of every run of a sweep, parent or child. `key` tells its runs apart."""
+    return {SWEEP_TAG: start.id, CURVE_TAG: key, "source": start.source}
 
-    points: int = 0
-    failed: int = 0
-    failing_checks: int = 0
-    places: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
 
-    def add(self, rows: Sequence[Row]) -> None:
-        self.points += 1
-        self.failed += rows[0]["status"] == "failed"
-        self.failing_checks += any(row["failed_checks"] for row in rows)
-        for name in _PLACE_TAGS:
-            if rows[0][name] is not None:
-                self.places[name].add(str(rows[0][name]))
+def sweep_mark(sweep_id: str) -> str:
+    """The random end of a sweep's id, which is enough to tell it from another."""
+    return sweep_id.rpartition("-")[2][-_LONGEST_MARK:]
 
-    def tags(self, start: Start) -> dict[str, str]:
-        counts = {"points_failed": self.failed, "points_failing_checks": self.failing_checks, POINTS_TAG: self.points}
-        return {
-            **{name: ", ".join(sorted(values)) for name, values in self.places.items()},
-            **software_tags(start, self.places.get("node", ())),
-            **{name: str(count) for name, count in counts.items()},
-        }
+
+def with_sweep_mark(name: str, sweep_id: str) -> str:
+    """A curve's name with its sweep's mark, since MLflow's legends show nothing else of a run."""
+    mark = f" [{sweep_mark(sweep_id)}]"
+    return name[: LONGEST_NAME - len(mark)] + mark
+
+
+def colour_tag(parent_tags: Mapping[str, str], place: int) -> dict[str, str]:
+    """A colour for the curve at `place`, unlike those of its neighbours and its own in the next twenty sweeps.
+
+    MLflow would pick by the run's id, and often gives two curves one colour. These steps of hue never come round.
+    """
+    sweep = int(number) if (number := parent_tags.get(NUMBER_TAG, "")).isdecimal() else 0
+    hue, lightness = (0.22 + 0.382 * place + 0.57 * sweep) % 1, (0.45, 0.3, 0.6)[sweep % 3]
+    red, green, blue = (round(255 * part) for part in colorsys.hls_to_rgb(hue, lightness, 0.75))
+    return {COLOUR_TAG: f"#{red:02x}{green:02x}{blue:02x}"}
 
 
 def sweep_params(start: Start) -> dict[str, str]:
-    """Params cannot change, so those that a resume may widen are tags."""
+    """The parent's params. A param cannot change, so whatever a resume may widen is a tag."""
     sweep = start.sweep
     timing = {f"timing.{name}": str(value) for name, value in sweep.timing.items()}
     return timing | {"counters": ",".join(sweep.counters), "clock_control": sweep.profiler["clock_control"]}
 
 
 def sweep_tags(start: Start) -> dict[str, str]:
+    """The parent's own tags: what was run, and on which GPUs."""
     gpus = [gpu for node in start.nodes for gpu in node.gpus]
     return {
         "experiment": start.sweep.name,
@@ -72,6 +76,7 @@ def sweep_tags(start: Start) -> dict[str, str]:
 
 
 def software_tags(start: Start, nodes: Collection[str]) -> dict[str, str]:
+    """A `version.NAME` tag for each piece of software on these nodes."""
     versions: dict[str, set[str]] = {}
     for node in start.nodes:
         for name, version in node.software.items() if node.name in nodes else ():
@@ -79,16 +84,18 @@ def software_tags(start: Start, nodes: Collection[str]) -> dict[str, str]:
     return {name: ", ".join(sorted(each)) for name, each in versions.items()}
 
 
-def series_name(sweep: StoredSweep, series: Series, row: Row, names_model: bool) -> str:
-    label = curve_label(sweep, series.axes)
-    if isinstance(footprint := series.axes.get("footprint"), int) and varies_footprint(sweep):
+def curve_name(sweep: StoredSweep, curve: ChildCurve, row: Row, names_model: bool) -> str:
+    """As in `read load=cg`: the workload, the axes that vary, and the GPU where that tells curves apart."""
+    label = curve_label(sweep, curve.axes)
+    if isinstance(footprint := curve.axes.get("footprint"), int) and varies_footprint(sweep):
         label += f" {format_size(footprint)}"
     return placed_label(label, row, names_model)
 
 
-def series_params(series: Series, row: Row) -> dict[str, str]:
+def curve_params(curve: ChildCurve, row: Row) -> dict[str, str]:
+    """A child's params: every axis but x, the GPU's model and the link."""
     fixed = {"gpu_model": row["gpu_model"], "link": row["link"]}
-    return {name: str(value) for name, value in (series.axes | fixed).items() if value is not None}
+    return {name: str(value) for name, value in (curve.axes | fixed).items() if value is not None}
 
 
 def point_metrics(sweep: StoredSweep, x_axis: XAxis, rows: Sequence[Row]) -> dict[str, float]:
@@ -100,7 +107,6 @@ def point_metrics(sweep: StoredSweep, x_axis: XAxis, rows: Sequence[Row]) -> dic
     for name, label in (sweep.counters | sweep.peer_counters).items():
         values[_counter_metric(label)] = lookup(row, name)
     values |= {FOOTPRINT: rows[0]["footprint"], x_axis.metric: x_axis.number(rows[0][x_axis.name])}
-    values["failed"] = 1 if rows[0]["status"] == "failed" else None
     numbers = {name: float(value) for name, value in values.items() if isinstance(value, int | float)}
     # MLflow would store infinity as a large number.
     return {name: value for name, value in numbers.items() if math.isfinite(value)}

@@ -1,4 +1,4 @@
-"""Creates an SQLite store, and repairs its paths after a move. MLflow's API has no call for the latter."""
+"""An SQLite store as a file: creating it, looking for a run without MLflow's slow import, and repairing its paths."""
 
 import contextlib
 import os
@@ -16,11 +16,12 @@ _BUSY_TIMEOUT_S = 20
 
 
 def artifact_location(store: Path) -> str:
+    """The URI of the folder beside a store that holds its runs' files."""
     return (store.parent / _ARTIFACTS).as_uri()
 
 
 def create_store(path: Path) -> None:
-    """Whole or not at all: a store whose migrations were cut off never opens again.
+    """Makes an empty store, whole or not at all: a store whose migrations were cut off never opens again.
 
     The migrations take over a second, so an empty store is kept for the next time.
     """
@@ -40,8 +41,21 @@ def create_store(path: Path) -> None:
     partial.replace(path)
 
 
+def has_run(path: Path, run_id: str) -> bool:
+    """False too where the file is missing or is no store."""
+    with (
+        contextlib.suppress(sqlite3.Error),
+        contextlib.closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", _BUSY_TIMEOUT_S, uri=True)) as store,
+    ):
+        return bool(store.execute("SELECT 1 FROM runs WHERE run_uuid = ?", [run_id]).fetchone())
+    return False
+
+
 def repair_paths(path: Path) -> None:
-    """MLflow keeps absolute paths to artifacts. Those that lay beside the store are pointed beside it again."""
+    """After a move, points the artifacts that lay beside the store beside it again.
+
+    MLflow keeps their absolute paths, and has no call that changes them.
+    """
     if not os.access(path, os.W_OK):
         return
     here = artifact_location(path)

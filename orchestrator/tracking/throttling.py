@@ -16,8 +16,8 @@ _THROTTLED = re.compile(
 )
 
 
-class PatientClient:
-    """Has the client's methods. A request that was turned away changed nothing, so it is safe to repeat."""
+class RetryingClient:
+    """Wraps MLflow's client, and repeats a call that was throttled. Such a call changed nothing, so that is safe."""
 
     def __init__(self, client: object) -> None:
         self._client = client

@@ -1,8 +1,8 @@
 """Runs the MLflow mirror in a process of its own, so that measuring never waits for it.
 
-The process reads lines on standard input: its order as JSON, then an empty line whenever the
-journal has grown. When the input closes, for whatever reason, it finishes the delivery and prints
-where the sweep went.
+The process reads lines of JSON on standard input: first which sweep to send where, then news of it. It prints
+an Upload as soon as the parent run exists. When the input closes, for whatever reason, it sends the rest of the
+sweep and prints the final Upload.
 """
 
 import contextlib
@@ -12,9 +12,11 @@ import os
 import select
 import subprocess
 import sys
+import threading
 import time
+from collections import deque
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from importlib import import_module
 from pathlib import Path
 
@@ -26,34 +28,38 @@ from orchestrator.store.secrets import public_address, redacted
 from orchestrator.tracking.client import import_mlflow
 
 _RETRY_AFTER_S = 5
+_PROGRESS_EVERY_S = 2
 _LAST_TRIES = 2
+_MESSAGES_KEPT = 3
+_LONGEST_MESSAGE = 600  # So that its line fits in one write to a pipe, which is all or nothing up to 4 KiB.
 
 
 @dataclass(frozen=True)
 class Upload:
-    """Where a sweep is in MLflow, or why it is not there."""
+    """Where a sweep is in MLflow, or why it is not there. A sweep's folder keeps the latest."""
 
     uri: str
     link: str | None = None
     experiment_id: str | None = None
     run_id: str | None = None
     error: str | None = None
+    is_partial: bool = False  # The parent run exists, but its uploader has not finished.
 
     @classmethod
     def of(cls, folder: SweepFolder) -> "Upload | None":
-        """None too where the file is damaged, since delivering again restores it."""
+        """None where the sweep has none, or the file is damaged: uploading again restores it."""
         with contextlib.suppress(OSError, ValueError, TypeError, RecursionError):
             upload = cls(**json.loads(folder.mirror_state.read_bytes()))
-            if upload.uri and all(isinstance(value, str | None) for value in vars(upload).values()):
+            texts = upload.uri, upload.link, upload.experiment_id, upload.run_id, upload.error
+            if upload.uri and all(isinstance(text, str | None) for text in texts):
                 return upload
         return None
 
 
 class Uploader:
-    """Start it early: importing MLflow takes as long as a small sweep does."""
+    """The process that sends one sweep to MLflow. Start it early: importing MLflow takes as long as a small sweep."""
 
     def __init__(self) -> None:
-        self._uri, self._is_following = "", False
         # In its own session, so that it outlives a Ctrl-C and closes the runs.
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", __name__],
@@ -65,90 +71,150 @@ class Uploader:
         )
         assert self._process.stdin and self._process.stdout
         self._input, self._output = self._process.stdin, self._process.stdout
+        self._listener: threading.Thread | None = None
+        self._result = Upload("")
 
-    def follow(self, folder: SweepFolder, uri: str, experiment: str) -> None:
-        self._uri = uri
-        self._send(json.dumps({"uri": self._uri, "experiment": experiment, "folder": str(folder.path)}))
+    def follow(
+        self, folder: SweepFolder, uri: str, experiment: str, on_link: Callable[[Upload], None] = lambda _: None
+    ) -> None:
+        """Begins to send a sweep. Another thread calls `on_link` once its run exists, unless it has ended by then."""
+        self._result = Upload(public_address(uri), error="The process that writes to MLflow ended early.")
+        self._send({"uri": uri, "experiment": experiment, "folder": str(folder.path)})
         os.set_blocking(self._input.fileno(), False)
-        self._is_following = True
+        self._listener = threading.Thread(target=self._listen, args=[on_link], daemon=True)
+        self._listener.start()
 
-    def nudge(self) -> None:
-        if self._is_following:
-            self._send("")
+    def notify(self, points_left: int | None = None, message: str | None = None) -> None:
+        """Says that the journal may have grown, and passes on the sweep's progress or a message. It never waits."""
+        if self._listener:
+            self._send({"points_left": points_left, "message": message and redacted(message)[:_LONGEST_MESSAGE]})
 
-    def _send(self, line: str) -> None:
-        with contextlib.suppress(OSError):
-            self._input.write(f"{line}\n".encode())
-
-    def release(self) -> None:
+    def end_input(self) -> None:
         """Says that the folder is complete."""
         self._input.close()
 
-    def is_done_within(self, seconds: float) -> bool:
-        self.release()
-        return bool(select.select([self._output], [], [], seconds)[0])
+    def is_done_within(self, seconds: float | None) -> bool:
+        """Ends the input, and waits that long for the upload to end."""
+        self.end_input()
+        assert self._listener
+        self._listener.join(seconds)
+        return not self._listener.is_alive()
 
     def wait(self) -> Upload:
-        self.release()
-        answer = self._output.read().splitlines()
-        self._output.close()
+        """Ends the input, and waits for the upload to end."""
+        self.is_done_within(None)
         self._process.wait()
-        with contextlib.suppress(IndexError, ValueError):
-            return Upload(**json.loads(answer[-1]))
-        return Upload(public_address(self._uri), error="The process that writes to MLflow ended early.")
+        return self._result
 
     def close(self) -> None:
-        """One that has a sweep goes on alone, and closes its runs."""
-        self.release()
-        if not self._is_following:
+        """Ends a process that was given no sweep. One that has a sweep goes on alone, and closes its runs."""
+        self.end_input()
+        if not self._listener:
             with self._process:
                 self._process.kill()
 
+    def _send(self, content: dict[str, object]) -> None:
+        with contextlib.suppress(OSError, ValueError):  # It has died, or the input is closed.
+            self._input.write(f"{json.dumps(content, ensure_ascii=False)}\n".encode(errors="backslashreplace"))
 
-def deliver_if_idle(uri: str, experiment: str, folder: SweepFolder) -> Upload | None:
-    """In this process, unless another is delivering the sweep."""
+    def _listen(self, on_link: Callable[[Upload], None]) -> None:
+        with self._output:
+            for line in self._output:
+                with contextlib.suppress(ValueError, TypeError, OSError):  # A library may have printed the line.
+                    if not (upload := Upload(**json.loads(line))).is_partial:
+                        self._result = upload
+                    elif not self._input.closed:
+                        on_link(upload)
+
+
+@dataclass
+class _News:
+    """What the uploader's process has heard from the sweep."""
+
+    is_open: bool
+    points_left: int | None = None
+    messages: deque[str] = field(default_factory=lambda: deque(maxlen=_MESSAGES_KEPT))
+    _unread: bytes = b""
+
+    def wait(self) -> None:
+        """Until there is news, or progress is due again."""
+        timeout = _PROGRESS_EVERY_S
+        while self.is_open and select.select([0], [], [], timeout)[0]:
+            received = os.read(0, 65536)
+            self.is_open, timeout = bool(received), 0
+            *lines, self._unread = (self._unread + received).split(b"\n")
+            for news in map(json.loads, lines):
+                self.points_left = self.points_left if news["points_left"] is None else news["points_left"]
+                self.messages.extend(filter(None, [news["message"]]))
+
+
+def upload_if_idle(uri: str, experiment: str, folder: SweepFolder) -> Upload | None:
+    """Sends a sweep from this process. None where another is sending it, or the folder is read-only."""
     try:
-        with _delivering(folder).acquire(blocking=False):
-            return _noted(folder, _deliver(uri, experiment, folder, has_more=lambda: False, may_fork=False))
-    except OSError:  # The lock is taken, or the folder is read-only.
+        with _upload_lock(folder).acquire(blocking=False):
+            return _saved(folder, _upload(uri, experiment, folder, _News(is_open=False)))
+    except OSError:
         return None
 
 
-def _delivering(folder: SweepFolder) -> FileLock:
+def is_uploading(folder: SweepFolder) -> bool:
+    """Whether some process is sending this sweep to MLflow now."""
+    try:
+        with _upload_lock(folder).acquire(blocking=False):
+            return False
+    except OSError as error:
+        return isinstance(error, TimeoutError)
+
+
+def _upload_lock(folder: SweepFolder) -> FileLock:
     return FileLock(folder.path / ".mlflow.lock")
 
 
-def _noted(folder: SweepFolder, upload: Upload) -> Upload:
-    with contextlib.suppress(Exception):
+def _saved(folder: SweepFolder, upload: Upload) -> Upload:
+    with contextlib.suppress(CachesweepError):
         folder.write(folder.mirror_state, json.dumps(asdict(upload)))
     return upload
 
 
-def _deliver(uri: str, experiment: str, folder: SweepFolder, has_more: Callable[[], bool], may_fork: bool) -> Upload:
+def _answer(folder: SweepFolder, upload: Upload) -> None:
+    line = json.dumps(asdict(_saved(folder, upload)))
+    with contextlib.suppress(OSError):  # The sweep's process may be gone.
+        os.write(1, f"{line}\n".encode())
+
+
+def _upload(uri: str, experiment: str, folder: SweepFolder, news: _News) -> Upload:
     import_mlflow()
     from orchestrator.tracking.mirror import Mirror
 
-    mirror, not_before, tries_left, more = None, 0.0, _LAST_TRIES, True
+    may_fork = news.is_open  # Only in the uploader's own process.
+    mirror, has_told_link, retry_at, progress_at, tries_left = None, False, 0.0, 0.0, _LAST_TRIES
     while True:
         try:
-            if not more or time.monotonic() >= not_before:
+            if not news.is_open or time.monotonic() >= retry_at:
                 mirror = mirror or Mirror(uri, experiment, folder, may_fork)
-                if not more:
-                    mirror.finish()
-                    return Upload(public_address(uri), mirror.link, mirror.experiment_id, mirror.run_id)
+                upload = Upload(public_address(uri), mirror.link, mirror.experiment_id, mirror.run_id)
+                if not news.is_open:
+                    mirror.finish(list(news.messages))
+                    return upload
+                if not has_told_link:
+                    _answer(folder, replace(upload, is_partial=True))
+                    has_told_link = True
                 mirror.catch_up()
+                if news.points_left is not None and time.monotonic() >= progress_at:
+                    mirror.show_progress(news.points_left)
+                    progress_at = time.monotonic() + _PROGRESS_EVERY_S
         except Exception as error:  # Whatever MLflow or its database raises, the folder still holds the sweep.
             if mirror:
                 mirror.close()
-            mirror, not_before = None, time.monotonic() + _RETRY_AFTER_S
-            tries_left -= not more
+            mirror, retry_at = None, time.monotonic() + _RETRY_AFTER_S
+            tries_left -= not news.is_open
             if not tries_left:
                 return Upload(public_address(uri), error=cause_of(error, uri))
-        more = more and has_more()
+        news.wait()
 
 
 def cause_of(error: BaseException, uri: str = "") -> str:
-    """In one line, and without the credentials of `uri`."""
+    """An error's first cause in one line, without the credentials of `uri`."""
     while not isinstance(error, CachesweepError) and isinstance(
         deeper := error.__cause__ or error.__context__, Exception
     ):
@@ -168,10 +234,8 @@ def _main() -> None:
     if order:
         folder = SweepFolder(Path(order["folder"]))
         # A killed sweep's uploader may still be at work when its resume starts.
-        with _delivering(folder):
-            upload = _deliver(order["uri"], order["experiment"], folder, lambda: bool(os.read(0, 65536)), may_fork=True)
-            _noted(folder, upload)
-        print(json.dumps(asdict(upload)), flush=True)
+        with _upload_lock(folder):
+            _answer(folder, _upload(order["uri"], order["experiment"], folder, _News(is_open=True)))
     os._exit(0)  # Unloading MLflow takes a third of a second.
 
 

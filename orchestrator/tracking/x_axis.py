@@ -18,10 +18,13 @@ _MOST_RUNS_OF_WORDS = 64  # A run for each word can be filtered by it, but costs
 
 @dataclass(frozen=True)
 class XAxis:
-    """MLflow pairs a value with its x by step, so a step depends on x alone, rises with it and is never shared."""
+    """The axis that child runs go along.
+
+    MLflow pairs a value with its x by step, so a step depends on x alone, rises with it and is never shared.
+    """
 
     name: str = "footprint"
-    steps: str = "log2"
+    steps: str = "log2"  # How x becomes a step: log2, coarse_log2, value, float_bits or position.
     positions: Mapping[object, int] = field(default_factory=dict, compare=False)  # Of its words, where it has words.
 
     @classmethod
@@ -42,37 +45,48 @@ class XAxis:
 
     @classmethod
     def of_run(cls, tags: Mapping[str, str]) -> "XAxis":
-        """A run of cachesweep 0.1 has neither tag."""
+        """The axis that a run's tags name. A run of cachesweep 0.1 has neither tag."""
         return cls(tags.get(_AXIS_TAG, "footprint"), tags.get(_STEPS_TAG, "coarse_log2"))
 
+    @classmethod
+    def of_runs(cls, tags_by_run: Sequence[Mapping[str, str]], sweep: StoredSweep) -> "XAxis":
+        """The axis that these runs have, else the sweep's. A wider grid might choose another, and resend them all."""
+        return min(map(cls.of_run, tags_by_run), key=lambda axis: axis.is_footprint, default=None) or cls.of(sweep)
+
     def with_words_of(self, sweeps: Sequence[StoredSweep]) -> "XAxis":
-        """In the order in which they first came, so that a wider grid moves none."""
+        """Numbers an axis of words in the order in which they first came, so that a wider grid moves none."""
         if self.steps != "position":
             return self
         words = dict.fromkeys(word for sweep in sweeps for word in sweep.grid.axes.get(self.name, ()))
         return replace(self, positions={word: position for position, word in enumerate(words)})
 
     def number(self, value: object) -> object:
+        """What is plotted for a value of the axis: a word's position, or the value itself."""
         return self.positions.get(value, value)
 
     @property
     def tags(self) -> dict[str, str]:
+        """What `of_run` reads back."""
         return {_AXIS_TAG: self.name, _STEPS_TAG: self.steps}
 
     @property
     def is_footprint(self) -> bool:
+        """Whether x is the footprint, and not a parameter."""
         return self.name == "footprint"
 
     @property
     def metric(self) -> str:
+        """The name of the metric that holds x."""
         return FOOTPRINT if self.is_footprint else f"params/{self.name}"
 
     def admits(self, value: object) -> bool:
+        """Whether a value has a place on the axis."""
         if self.steps == "position":
             return value in self.positions
         return _is_number(value) and (self.steps != "value" or _is_step(value))
 
     def step(self, value: object) -> int:
+        """MLflow's step for the point at this x."""
         if self.steps == "position":
             return self.positions[value]
         if not isinstance(value, int | float):
@@ -86,6 +100,7 @@ class XAxis:
         return -bits if value < 0 else bits
 
     def is_logarithmic(self, sweep: StoredSweep) -> bool:
+        """Whether the values spread so unevenly that a chart needs a logarithmic axis."""
         if self.is_footprint:
             return True
         values = _numbers(sweep, self.name)
@@ -93,6 +108,7 @@ class XAxis:
 
 
 def varies_footprint(sweep: StoredSweep) -> bool:
+    """Whether the grid has more than one footprint."""
     sizes = sweep.grid.axes.get("footprint", ())
     return len(sizes) > 1 or any(".." in str(size) for size in sizes)
 

@@ -12,7 +12,7 @@ from recorded import recorded_folder
 from standin import make_node
 
 from orchestrator.tracking.client import DEFAULT_UI, resolve_uri
-from orchestrator.tracking.uploader import deliver_if_idle
+from orchestrator.tracking.uploader import upload_if_idle
 
 MARKUP = "<img src=x> [a](http://a.test) **b** _c_ `d` www.e.test @f :smile: | g"
 expect.set_options(timeout=30_000)
@@ -30,7 +30,7 @@ def served(browser, tmp_path_factory):
         "hierarchy": recorded_folder(output_dir),
     }
     uploads = {
-        name: deliver_if_idle(resolve_uri(None, output_dir), "sweeps", reviewed(folder))
+        name: upload_if_idle(resolve_uri(None, output_dir), "sweeps", reviewed(folder))
         for name, folder in folders.items()
     }
     with ui_link(output_dir) as link:

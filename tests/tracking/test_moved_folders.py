@@ -16,7 +16,7 @@ from made_sweeps import READS, made_folder, reviewed
 from orchestrator.store.folder import SweepFolder
 from orchestrator.tracking.client import connect, resolve_uri, sqlite_path
 from orchestrator.tracking.locating import Locator
-from orchestrator.tracking.uploader import deliver_if_idle
+from orchestrator.tracking.uploader import upload_if_idle
 
 ODD = "a%2Fb?c=d #é 100%"
 RELEASED = Path(__file__).parents[1] / "data" / "format_1_mlflow.tar.xz"
@@ -24,7 +24,7 @@ RELEASED = Path(__file__).parents[1] / "data" / "format_1_mlflow.tar.xz"
 
 def swept(output_dir, uri=None):
     folder = reviewed(made_folder(output_dir, *READS, "grid.footprint=[1MiB,8MiB]"))
-    assert deliver_if_idle(resolve_uri(uri, output_dir), "sweeps", folder).error is None
+    assert upload_if_idle(resolve_uri(uri, output_dir), "sweeps", folder).error is None
     return folder.path
 
 

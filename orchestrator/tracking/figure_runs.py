@@ -10,10 +10,12 @@ from orchestrator.model.text import as_markdown
 from orchestrator.model.verdict import NodeVerdict
 from orchestrator.store.atlas_file import read_atlases
 from orchestrator.store.folder import SweepFolder
-from orchestrator.tracking.run_contents import FINDINGS_FILE, LONGEST_NAME
+from orchestrator.tracking.run_contents import COLOUR_TAG, DESCRIPTION_TAG, FINDINGS_FILE, LONGEST_NAME, NAME_TAG
 
 
-class Summary(NamedTuple):
+class FigureRun(NamedTuple):
+    """The child run of one node or one atlas, with a metric for each of its figures."""
+
     key: str
     texts: dict[str, str]  # Its run's name and description.
     tags: dict[str, str]
@@ -21,33 +23,39 @@ class Summary(NamedTuple):
     passed: bool | None = None
 
 
-class Summaries(NamedTuple):
+class FigureRuns(NamedTuple):
+    """How an experiment that ends in figures gets its child runs."""
+
+    noun: str  # What they stand for.
     heading: str  # Of their charts.
-    read: Callable[[SweepFolder], list[Summary]]  # A sweep that was killed has none.
+    read: Callable[[SweepFolder], list[FigureRun]]  # A sweep that was killed has none.
 
 
-def summaries_for(questions: Iterable[str]) -> Summaries | None:
+def figure_runs_for(questions: Iterable[str]) -> FigureRuns | None:
+    """None for a sweep whose child runs are its curves."""
     if experiments.having("judge", questions):
-        return Summaries("Each node's worst figures", _of_nodes)
-    return Summaries("Each GPU's figures", _of_atlases) if experiments.having("survey", questions) else None
+        return FigureRuns("nodes", "Each node's worst figures", _of_nodes)
+    if experiments.having("survey", questions):
+        return FigureRuns("figures", "Each GPU's figures", _of_atlases)
+    return None
 
 
 def _texts(name: str, description: str) -> dict[str, str]:
-    return {"mlflow.runName": name[:LONGEST_NAME], "mlflow.note.content": description}
+    return {NAME_TAG: name[:LONGEST_NAME], DESCRIPTION_TAG: description}
 
 
-def _of_nodes(folder: SweepFolder) -> list[Summary]:
+def _of_nodes(folder: SweepFolder) -> list[FigureRun]:
     """In order of name, the nodes that failed come first."""
     file = folder.path / FINDINGS_FILE
     review: dict[str, Any] = json.loads(file.read_bytes()) if file.exists() else {}
     return [
-        Summary(
+        FigureRun(
             f"node {node.name}",
             _texts(
                 ": ".join([f"{node.word} {node.name}", *node.reasons[:1]]),
                 "\n".join(f"- {as_markdown(each)}" for each in node.reasons) or "It passed.",
             ),
-            {"mlflow.runColor": "#059669" if node.passed else "#dc2626", "node": node.name, "verdict": node.word},
+            {COLOUR_TAG: "#059669" if node.passed else "#dc2626", "node": node.name, "verdict": node.word},
             node.worst,
             node.passed,
         )
@@ -55,10 +63,10 @@ def _of_nodes(folder: SweepFolder) -> list[Summary]:
     ]
 
 
-def _of_atlases(folder: SweepFolder) -> list[Summary]:
+def _of_atlases(folder: SweepFolder) -> list[FigureRun]:
     file = folder.path / ATLAS_FILE
     return [
-        Summary(
+        FigureRun(
             f"atlas {atlas.name}",
             _texts(atlas.name, as_markdown(f"{atlas.source.capitalize()} on {atlas.measured_on}.")),
             {},

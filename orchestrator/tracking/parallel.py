@@ -16,7 +16,7 @@ from sqlalchemy import Engine, event
 _Job = TypeVar("_Job")
 _Result = TypeVar("_Result")
 _REQUESTS_AT_ONCE = 4
-# Most of a batch's time is Python's, but for a third of it SQLite admits one writer.
+# Most of a request's time is Python's, but for a third of it SQLite admits one writer.
 _MOST_PROCESSES = 4
 
 _engines: "weakref.WeakSet[Engine]" = weakref.WeakSet()
@@ -24,23 +24,27 @@ event.listen(Engine, "engine_connect", lambda connection: _engines.add(connectio
 _forked_client: MlflowClient
 
 
-class Lanes:
+class ParallelCalls:
+    """Calls `call(client, job)` for many jobs at once. `may_fork` is only for a process that has no other threads."""
+
     def __init__(self, client: MlflowClient, is_server: bool, may_fork: bool) -> None:
         self._client = client
         self._threads = ThreadPoolExecutor(_REQUESTS_AT_ONCE) if is_server else None
         self._most_forks = min(_MOST_PROCESSES, _cores()) if may_fork and not is_server else 1
         self._forks: Executor | None = None
 
-    def each(self, call: Callable[[MlflowClient, _Job], _Result], jobs: Sequence[_Job]) -> list[_Result]:
+    def map(self, call: Callable[[MlflowClient, _Job], _Result], jobs: Sequence[_Job]) -> list[_Result]:
+        """The results in order. Only a server gets these calls side by side: at a database they would just queue."""
         return list((self._threads.map if self._threads else map)(partial(call, self._client), jobs))
 
-    def each_large(self, call: Callable[[MlflowClient, _Job], _Result], jobs: Sequence[_Job]) -> list[_Result]:
-        """Only these are worth a fork: small calls would just queue for the database. `call` must pickle."""
+    def map_large(self, call: Callable[[MlflowClient, _Job], _Result], jobs: Sequence[_Job]) -> list[_Result]:
+        """Like `map`, for calls that are long enough to be worth a forked process. `call` must pickle."""
         if self._most_forks > 1 and len(jobs) > 2:
             return list(self._forked().map(partial(_in_fork, call), jobs))
-        return self.each(call, jobs)
+        return self.map(call, jobs)
 
     def close(self) -> None:
+        """Ends the threads and processes, and drops the calls that have not begun."""
         for executor in filter(None, (self._threads, self._forks)):
             executor.shutdown(cancel_futures=True)
 
