@@ -30,8 +30,9 @@ def render_summary(
         blocks.append(f"report.html has all {len(findings)} findings.")
     if table:
         rule = ["---", *["--:"] * (len(table.header) - 1)]
-        header, *rows = ([as_markdown(cell) for cell in row] for row in (table.header, *table.rows))
-        blocks += ["\n".join(f"| {' | &emsp;'.join(row)} |" for row in (header, rule, *rows)), table.left_out]
+        # MLflow gives cells no padding.
+        header, *rows = ([f"{as_markdown(cell)}&emsp;" for cell in row] for row in (table.header, *table.rows))
+        blocks += ["\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *rows)), table.left_out]
     if record.source == "recorded":
         blocks.append(as_markdown(recorded_notice(record.nodes)))
     return "\n\n".join(filter(None, blocks)) + "\n"

@@ -10,11 +10,10 @@ from orchestrator.model.rows import Row
 from orchestrator.model.sweep import Grid
 from orchestrator.tracking import run_contents as contents
 from orchestrator.tracking.child_curve import ChildCurve
-from orchestrator.tracking.run_contents import NAME_TAG, PARENT_TAG
+from orchestrator.tracking.run_contents import NAME_TAG, PARENT_TAG, POINTS_TAG
 from orchestrator.tracking.run_writer import LoggedValue, RunUpdate, StoredRun
 from orchestrator.tracking.x_axis import FOOTPRINT, XAxis
 
-_POINTS_TAG = "points"
 _OUTCOMES_TAG = "cachesweep.outcomes"  # Only where a point was retried, and so has more than one.
 _PLACE_TAGS = ("node", "gpu", "peer_gpu", "gpu_model", "gpu_uuid")
 
@@ -57,7 +56,7 @@ class _CurveState:
         counts = {
             "points_failed": len(self.failed),
             "points_failing_checks": len(self.failing_checks),
-            _POINTS_TAG: len(self.points),
+            POINTS_TAG: len(self.points),
         }
         if self.outcomes != len(self.points):
             counts[_OUTCOMES_TAG] = self.outcomes
@@ -168,4 +167,4 @@ class CurveRuns:
 
 def stored_outcomes(run: StoredRun) -> int:
     """How many of its curve's outcomes a run is sure to hold. One that is RUNNING may have been cut off anywhere."""
-    return 0 if run.status == "RUNNING" else int(run.tags.get(_OUTCOMES_TAG) or run.tags.get(_POINTS_TAG) or 0)
+    return 0 if run.status == "RUNNING" else int(run.tags.get(_OUTCOMES_TAG) or run.tags.get(POINTS_TAG) or 0)

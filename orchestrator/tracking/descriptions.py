@@ -46,7 +46,7 @@ def ended(
         if review["owed"] == points_left:
             name = run_name(start, state, review["findings"][0]["summary"])
             return SweepTexts(name, folder.summary.read_text(encoding="utf-8"), True, why_stopped)
-    stopped = f"Stopped after {counted(points_run, 'point')}."
+    stopped = f"Stopped after {counted(points_run, 'point')}{', before its report' * (points_left == 0)}."
     body = f"{stopped} To finish it: {as_markdown(folder.resume_command)}"
     return SweepTexts(run_name(start, state, stopped), body, False, why_stopped)
 

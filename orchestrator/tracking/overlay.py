@@ -12,7 +12,7 @@ from orchestrator.store.history import History
 from orchestrator.tracking import views
 from orchestrator.tracking.client import connect, runs_of_sweep, store_lock
 from orchestrator.tracking.overlay_link import OverlayRequest
-from orchestrator.tracking.run_contents import CURVE_TAG, PARENT_KEY, sweep_mark
+from orchestrator.tracking.run_contents import CURVE_TAG, PARENT_KEY, POINTS_TAG, sweep_mark
 from orchestrator.tracking.x_axis import XAxis
 
 
@@ -23,7 +23,7 @@ def save_overlay(request: OverlayRequest) -> None:
     found = (run for each in ids for run in runs_of_sweep(client, request.experiment_id, each))
     runs = [run for run in found if run.data.tags[CURVE_TAG] != PARENT_KEY]
     runs.sort(key=lambda run: (_rank(run.info.run_name, request.differing_curves), run.info.run_name))
-    has_lines = any(int(run.data.tags.get("points", 1)) > 1 for run in runs)
+    has_lines = any(int(run.data.tags.get(POINTS_TAG, 1)) > 1 for run in runs)
     x_axis = XAxis.of_runs([run.data.tags for run in runs], start.sweep) if has_lines else None
     metrics = [run.data.metrics for run in runs]
     pair = f"Baseline {sweep_mark(request.baseline)}, candidate {sweep_mark(request.candidate)}"

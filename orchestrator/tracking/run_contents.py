@@ -18,6 +18,7 @@ from orchestrator.tracking.x_axis import FOOTPRINT, XAxis, varies_footprint
 
 NAME_TAG, DESCRIPTION_TAG = "mlflow.runName", "mlflow.note.content"
 PARENT_TAG, COLOUR_TAG = "mlflow.parentRunId", "mlflow.runColor"
+POINTS_TAG = "points"
 NUMBER_TAG = "cachesweep.number"  # Of a parent: how many sweeps came into the experiment before it.
 CURVE_TAG = "cachesweep.curve"  # Which of its sweep's runs this is.
 PARENT_KEY = "sweep"  # The parent's CURVE_TAG.
@@ -44,12 +45,12 @@ def with_sweep_mark(name: str, sweep_id: str) -> str:
 
 
 def colour_tag(parent_tags: Mapping[str, str], place: int) -> dict[str, str]:
-    """A colour for the curve at `place`, unlike those of its neighbours and its own in the next twenty sweeps.
+    """A colour for the curve at `place`, unlike its neighbours' and unlike its own in the next twenty sweeps.
 
-    MLflow would pick by the run's id, and often gives two curves one colour. These steps of hue never come round.
+    MLflow would pick by the run's id, and often gives two curves one colour. These steps of hue seldom do.
     """
     sweep = int(number) if (number := parent_tags.get(NUMBER_TAG, "")).isdecimal() else 0
-    hue, lightness = (0.22 + 0.382 * place + 0.57 * sweep) % 1, (0.45, 0.3, 0.6)[sweep % 3]
+    hue, lightness = (0.22 + 0.382 * place + 0.57 * sweep) % 1, (0.45, 0.28, 0.55)[sweep % 3]
     red, green, blue = (round(255 * part) for part in colorsys.hls_to_rgb(hue, lightness, 0.75))
     return {COLOUR_TAG: f"#{red:02x}{green:02x}{blue:02x}"}
 

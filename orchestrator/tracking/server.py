@@ -2,6 +2,7 @@
 
 import os
 import socket
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 
@@ -14,6 +15,7 @@ def serve(uri: str, artifact_root: Path, listener: socket.socket, on_ready: Call
     """Serves the store at `uri` until interrupted. `artifact_root` is for experiments that are made in the UI."""
     os.environ["MLFLOW_SERVER_ENABLE_JOB_EXECUTION"] = "false"
     import_mlflow()
+    warnings.simplefilter("ignore")  # They are about MLflow's own libraries, and would bury the links.
     import uvicorn  # Before MLflow's app, which checks hosts and origins only where it sees a server imported.
 
     # isort: split

@@ -159,6 +159,8 @@ def upload_if_idle(uri: str, experiment: str, folder: SweepFolder) -> Upload | N
 
 def is_uploading(folder: SweepFolder) -> bool:
     """Whether some process is sending this sweep to MLflow now."""
+    if not Path(_upload_lock(folder).lock_file).exists():
+        return False
     try:
         with _upload_lock(folder).acquire(blocking=False):
             return False

@@ -10,7 +10,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from orchestrator.model.journal import Start
+from orchestrator.model.journal import Start, now_ms
 from orchestrator.tracking.client import SWEEP_TAG, view_link
 from orchestrator.tracking.run_contents import CURVE_TAG, NAME_TAG, PARENT_KEY
 from orchestrator.tracking.x_axis import XAxis
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 MOST_RUNS = 100  # That MLflow loads at a time.
 # A curve's speed is the first of these that it has.
 SPEEDS = {"latency_cycles": "latency", "bandwidth_gbps": "bandwidth", "time_ns": "time"}
+_COUNTERS = "counters/"
 _OTHER_CHARTS = ("l1_hit_pct", "l2_hit_pct", "time_ns", "noise_pct")
 
 
@@ -52,14 +53,15 @@ class SavedView:
 
 def sweeps_view() -> SavedView:
     """A table of the experiment's sweeps, newest first, without their child runs."""
-    tags = ("points_ok", "points_failed", "gpu_model", "node", SWEEP_TAG, "command")
+    name, created = "attributes.`Run Name`", "attributes.`Created`"
+    tags = [f"tags.`{tag}`" for tag in ("gpu_model", "points_ok", "points_failed", "node", SWEEP_TAG, "command")]
     state: dict[str, object] = {
         "searchFilter": f"tags.`{CURVE_TAG}` = '{PARENT_KEY}'",
-        "selectedColumns": [f"tags.`{name}`" for name in tags],
-        "columnWidths": {"attributes.`Run Name`": 620},
-        "columnOrder": ["attributes.`Run Name`"],
+        "selectedColumns": tags,
+        "columnWidths": {name: 620, tags[0]: 190, tags[-2]: 300, tags[-1]: 600},
+        "columnOrder": [name, created, *tags],
     }
-    return SavedView("sweeps", "All sweeps", "All sweeps", 1_800_000_000_000, state)
+    return SavedView("sweeps", "All sweeps", "All sweeps", now_ms(), state)
 
 
 def speeds_among(metrics: Sequence[Collection[str]]) -> list[str]:
@@ -70,7 +72,8 @@ def speeds_among(metrics: Sequence[Collection[str]]) -> list[str]:
 
 def curve_views(start: Start, metrics: Sequence[Collection[str]], x_axis: XAxis | None) -> list[SavedView]:
     """A view for each kind of speed, since a chart's legend names all of a view's runs, whether drawn or not."""
-    speeds: Sequence[str | None] = speeds_among(metrics) or [None] * any(metrics)
+    has_counters = any(name.startswith(_COUNTERS) for names in metrics for name in names)
+    speeds: Sequence[str | None] = speeds_among(metrics) or [None] * has_counters
     saved: list[SavedView] = []
     for speed in speeds:
         word = f"{SPEEDS[speed]} " if speed and len(speeds) > 1 else ""
@@ -110,7 +113,7 @@ def _charts(
 ) -> dict[str, object]:
     sections = {"curves": heading, "counters": "counters", "others": "Model metrics"}
     placed = dict.fromkeys(shown, "curves") | {
-        name: "counters" if name.startswith("counters/") else "others" for name in folded
+        name: "counters" if name.startswith(_COUNTERS) else "others" for name in folded
     }
     return {
         # In order of date, children are folded under their parent and left out of the charts.

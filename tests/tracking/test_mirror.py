@@ -74,7 +74,7 @@ def test_writing_in_parts_equals_writing_at_once(tmp_path):
         Mirror(uri, "sweeps", folder).finish()
         found.append(children_in(uri, folder))
     assert found[0] == found[1]
-    (status, *_), tags, params, latest, _ = found[0]["read stride=2"]
+    (status, *_), tags, params, latest, _ = found[0][f"read stride=2 [{folder.path.name[-6:]}]"]
     assert (status, tags["points"], tags["points_failed"], params["stride"]) == ("FAILED", "3", "1", "2")
     assert latest["footprint_bytes"] == 64 << 20
 
@@ -139,7 +139,8 @@ def test_runs_filter_by_any_axis_node_or_gpu_model(tmp_path):
     query = (
         "params.stride = '2' AND params.aperture = 'device' AND tags.node = 'node' AND params.gpu_model LIKE 'Stand%'"
     )
-    assert [run.info.run_name for run in connect(uri).search_runs([mirror.experiment_id], query)] == ["read stride=2"]
+    (found,) = connect(uri).search_runs([mirror.experiment_id], query)
+    assert found.info.run_name.startswith("read stride=2 ")
 
 
 def test_forked_writers_leave_what_one_writer_does(tmp_path):
@@ -210,7 +211,7 @@ def test_a_resume_with_a_longer_time_limit_and_more_values_is_delivered(tmp_path
 
 
 @pytest.mark.parametrize("content", ["", "{", "[]", "null", '{"uri": 5}', '{"uri": "x", "other": 1}', "\0\0"])
-def test_a_damaged_receipt_counts_as_none(content, tmp_path):
+def test_a_damaged_upload_file_counts_as_none(content, tmp_path):
     folder = SweepFolder(tmp_path)
     folder.mirror_state.write_text(json.dumps({"uri": "http://host", "link": "here"}))
     assert Upload.of(folder).link == "here"

@@ -12,6 +12,10 @@ from orchestrator.tracking.mirror import Mirror
 from orchestrator.tracking.x_axis import XAxis
 
 
+def label_of(run):
+    return run.info.run_name.rpartition(" [")[0]
+
+
 def mirrored(output_dir, *overrides, **options):
     folder = reviewed(made_folder(output_dir, *READS, *overrides, **options))
     Mirror(resolve_uri(None, output_dir), "sweeps", folder).finish()
@@ -49,7 +53,7 @@ def test_one_footprint_makes_a_run_along_the_parameter_for_each_setting_and_gpu(
     grid = "grid.stride=range(1,31)", "grid.loops=[1,2]", "grid.footprint=1MiB", "grid.topology=each"
     folder, children, history = mirrored(tmp_path, *grid, nodes=[make_node("a"), make_node("b")])
     assert_each_point_once(folder, 120)
-    assert sorted(run.info.run_name for run in children) == [f"read loops={n} {at}:gpu0" for n in "12" for at in "ab"]
+    assert sorted(map(label_of, children)) == [f"read loops={n} {at}:gpu0" for n in "12" for at in "ab"]
     for run in children:
         assert history(run, "params/stride") == {stride: stride for stride in range(1, 31)}
         assert history(run, "time_ns").keys() == set(range(1, 31))
@@ -60,7 +64,7 @@ def test_a_workload_without_the_parameter_has_a_run_of_its_own(tmp_path):
     _, children, _ = mirrored(
         tmp_path, "grid.workload=[read,chase]", "grid.load=cg", "grid.loops=[1,2,3]", "grid.footprint=1MiB"
     )
-    assert {run.info.run_name: (run.data.tags["x_axis"], run.data.tags["points"]) for run in children} == {
+    assert {label_of(run): (run.data.tags["x_axis"], run.data.tags["points"]) for run in children} == {
         "read": ("loops", "3"),
         "chase": ("footprint", "1"),
     }
