@@ -34,6 +34,20 @@ class Review:
     verdict: Verdict | None = None
 
 
+def review_of(record: Record) -> Review:
+    """What a sweep's report would say. Nothing is written."""
+    judging = experiments.having("judge", record.sweep.questions)
+    surveying = experiments.having("survey", record.sweep.questions)
+    verdict = judging.judge(record) if judging else None
+    survey = surveying.survey(record) if surveying else Survey()
+    findings = findings_of(record, verdict, survey.findings)
+    views = [view_of(atlas, number, plots_of(atlas)) for number, atlas in enumerate(survey.atlases)]
+    levels = {} if survey.atlases else levels_to_show(record)
+    lines = lines_of(record, findings)
+    table = figure_table(verdict) if verdict else first_table(views) if views else short_table(lines, levels)
+    return Review(findings, table, verdict)
+
+
 def write_report(folder: SweepFolder, record: Record) -> Review:
     judging = experiments.having("judge", record.sweep.questions)
     surveying = experiments.having("survey", record.sweep.questions)

@@ -3,6 +3,7 @@
 import argparse
 import math
 
+from orchestrator.cli.completers import complete_sweep, completed_by
 from orchestrator.compare.threshold import DEFAULT_THRESHOLD_PCT
 from orchestrator.model.errors import InputError
 from orchestrator.store.atlas_file import reference_atlases
@@ -10,13 +11,12 @@ from orchestrator.store.atlas_file import reference_atlases
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Adds the two sweeps, and the options that say what counts as a regression."""
-    parser.add_argument(
-        "baseline",
-        metavar="A",
-        help="the baseline: a sweep's folder, or its id under ./sweeps. For atlases, also an atlas.json, "
-        f"or a reference: {', '.join(reference_atlases())}",
+    baseline = (
+        "the baseline: a sweep's folder, its id under ./sweeps, or latest. For atlases, also an atlas.json, "
+        f"or a reference: {', '.join(reference_atlases())}"
     )
-    parser.add_argument("candidate", metavar="B", help="the sweep to judge against it")
+    completed_by(complete_sweep, parser.add_argument("baseline", metavar="A", help=baseline))
+    completed_by(complete_sweep, parser.add_argument("candidate", metavar="B", help="the sweep to judge against it"))
     parser.add_argument(
         "--threshold",
         metavar="PCT",

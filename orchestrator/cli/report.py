@@ -1,22 +1,43 @@
+"""`cachesweep report`."""
+
 import argparse
+from pathlib import Path
+
+from orchestrator.cli.arguments import add_sweeps_argument
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("sweep", metavar="SWEEP", help="the sweep's folder, or its id under ./sweeps")
+    """Takes the sweeps, and a folder for their report."""
+    add_sweeps_argument(parser)
+    parser.add_argument(
+        "--output",
+        "-o",
+        type=Path,
+        metavar="DIR",
+        help="a folder for the report (default: the sweep's own, or for several a new one beside the first)",
+    )
 
 
 def main(args: argparse.Namespace) -> int:
+    """Writes the report, and prints what `show` would."""
     from orchestrator.store.folder import SweepFolder
 
-    folder = SweepFolder.find(args.sweep)
+    folders = SweepFolder.find_each(args.sweeps)
 
     from orchestrator.app.report import write_report
+    from orchestrator.store.combining import combined
     from orchestrator.store.results import read_record
-    from orchestrator.terminal.ending import print_ending
+    from orchestrator.terminal.ending import print_combined, print_ending
 
-    with folder.exclusively():
-        record = read_record(folder, refresh=True)
-        review = write_report(folder, record)
+    if len(folders) > 1 or args.output:
+        record = combined(list(map(read_record, folders)))
+        target = SweepFolder.for_report(args.output or folders[0].path.parent / record.id)
+        review = write_report(target, record)
+        print_combined(folders, record, review.findings, review.table, review.verdict, target.report)
+        return 0
+    with folders[0].exclusively():
+        record = read_record(folders[0], refresh=True)
+        review = write_report(folders[0], record)
     # No link to MLflow, which still has the earlier report.
-    print_ending(folder, record, review.findings, review.table, None, review.verdict)
+    print_ending(folders[0], record, review.findings, review.table, None, review.verdict)
     return 0

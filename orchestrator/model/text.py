@@ -1,6 +1,7 @@
 """Users' text, made safe and short enough to show."""
 
 import re
+from collections.abc import Mapping
 
 _LONGEST_TEXT = 600
 # Markup, and what GitHub's flavour turns into a link, a mention or an emoji.
@@ -31,3 +32,8 @@ def as_markdown(text: str) -> str:
     """One line of text that Markdown shows as it is. Dialects disagree on backslashes, so it escapes with `&#N;`."""
     line = printable(text if len(text) <= _LONGEST_TEXT else f"{text[:_LONGEST_TEXT]}...").strip()
     return _ACTIVE.sub(lambda match: f"&#{ord(match[0])};", line)
+
+
+def tags_text(tags: Mapping[str, str]) -> str:
+    """A sweep's tags on one line, as in `nightly commit=4f2a9c`."""
+    return " ".join(f"{name}={value}" if value else name for name, value in tags.items())

@@ -8,7 +8,7 @@ import re
 import secrets
 import shlex
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,7 +18,7 @@ from orchestrator.model.verdict import VERDICT_FILE
 
 DEFAULT_OUTPUT_DIR = Path("sweeps")
 LATEST = "latest"
-_JOURNAL = "journal.jsonl"
+_JOURNAL, _REPORT_MARK = "journal.jsonl", ".cachesweep-report"
 # Every format has it near the start of its first line, which may be megabytes long.
 _START_TIME, _START_TIME_BYTES = re.compile(rb'"at_ms": ?(\d+)'), 400
 _ARTIFACTS = (
@@ -60,6 +60,28 @@ class SweepFolder:
         nearby = cls.all_in(path) or cls.all_in(DEFAULT_OUTPUT_DIR)
         hint = f" The latest sweep there is {nearby[-1].path}." if nearby else ""
         raise InputError(f"{given} is not a sweep: it has no {_JOURNAL}.{hint}")
+
+    @classmethod
+    def find_each(cls, given: Sequence[str]) -> list["SweepFolder"]:
+        """Each sweep once, however often it is named. With none given, the latest."""
+        return list(dict.fromkeys(map(cls.find, given or [LATEST])))
+
+    @classmethod
+    def for_report(cls, path: Path) -> "SweepFolder":
+        """A folder with no journal, for a report alone. It is emptied of an earlier report, and of nothing else."""
+        folder = cls(path.expanduser().resolve())
+        mark = folder.path / _REPORT_MARK
+        try:
+            if folder.path.exists() and not mark.exists() and any(folder.path.iterdir()):
+                raise InputError(f"{path} holds other files, which a report could replace. Name a new folder.")
+            folder.path.mkdir(parents=True, exist_ok=True)
+            mark.touch()
+            for file in folder.artifacts():
+                if file not in (folder.config, folder.results) and file.parent != folder.profiles:
+                    file.unlink()
+        except OSError as error:
+            raise InputError(f"Cannot write to {path} ({error.strerror}). Give another folder with --output.") from None
+        return folder
 
     @classmethod
     def all_in(cls, output_dir: Path) -> list["SweepFolder"]:

@@ -1,7 +1,8 @@
-"""What a sweep prints when it ends."""
+"""What a sweep prints when it ends, and what `show` prints of a stored one."""
 
 import textwrap
 from collections.abc import Sequence
+from pathlib import Path
 
 import pandas as pd
 from rich.console import Console
@@ -9,10 +10,10 @@ from rich.console import Console
 from orchestrator.model.finding import Finding
 from orchestrator.model.plurals import counted
 from orchestrator.model.record import Record
-from orchestrator.model.text import printable
+from orchestrator.model.text import printable, tags_text
 from orchestrator.model.verdict import VERDICT_FILE, Verdict
 from orchestrator.report.counter_table import counter_table
-from orchestrator.report.provenance import recorded_notice
+from orchestrator.report.provenance import describe_hardware, recorded_notice
 from orchestrator.report.tables import TextTable
 from orchestrator.report.troubles import Kind, tally, troubles_of
 from orchestrator.store.folder import SweepFolder
@@ -21,7 +22,7 @@ from orchestrator.terminal.table_layout import laid_out
 from orchestrator.tracking.client import how_to_serve
 from orchestrator.tracking.uploader import Upload
 
-_MOST_REASONS, _MOST_FINDINGS = 5, 8
+_MOST_REASONS, _MOST_FINDINGS, _MOST_SWEEPS = 5, 8, 8
 _WIDEST_TEXT = 120
 _STYLES = {"problem": "red", "inconclusive": "yellow"}
 _TROUBLES: dict[Kind, str] = {"skipped": "", "failed": "red", "warning": "yellow"}
@@ -37,6 +38,53 @@ def print_ending(
 ) -> None:
     """Prints the findings, the short tables, what went wrong, and where the report and the MLflow run are."""
     console = plain_console()
+    _print_results(console, record, findings, table, verdict)
+    if folder.report.exists():
+        console.print(f"Report: {folder.report}", soft_wrap=True)
+    if upload and upload.link:
+        console.print(
+            printable(f"MLflow: {upload.link}") + how_to_serve(upload.uri, folder.path.parent), soft_wrap=True
+        )
+    elif upload:
+        missing = f"MLflow at {upload.uri} does not have this sweep yet: {upload.error}"
+        console.print(printable(missing), style="yellow", soft_wrap=True)
+        console.print(f"The results are safe. To deliver them: {folder.resume_command}", soft_wrap=True)
+    _print_what_is_left(console, folder, record)
+    _print_if_recorded(console, record)
+
+
+def print_combined(
+    folders: Sequence[SweepFolder],
+    record: Record,
+    findings: Sequence[Finding],
+    table: TextTable | None,
+    verdict: Verdict | None,
+    report: Path | None,
+) -> None:
+    """Likewise for the sweeps in `folders` taken together, with the report that was written for them, if any."""
+    console, parts = plain_console(), record.parts or (record,)
+    for part in parts[:_MOST_SWEEPS]:
+        print_heading(part)
+    if len(parts) > _MOST_SWEEPS:
+        console.print(f"... and {counted(len(parts) - _MOST_SWEEPS, 'more sweep')}.")
+    _print_results(console, record, findings, table, verdict)
+    if report:
+        console.print(f"Report: {report}", soft_wrap=True)
+    for folder, part in zip(folders, parts, strict=True):
+        _print_what_is_left(console, folder, part)
+    _print_if_recorded(console, record)
+
+
+def print_heading(record: Record, is_spaced: bool = False) -> None:
+    """Says which stored sweep follows: its id, its hardware and its tags."""
+    tags = f" [{tags_text(record.sweep.tags)}]" * bool(record.sweep.tags)
+    heading = printable(f"Sweep {record.id}: {describe_hardware(record.nodes)}{tags}")
+    plain_console().print("\n" * is_spaced + heading, soft_wrap=True)
+
+
+def _print_results(
+    console: Console, record: Record, findings: Sequence[Finding], table: TextTable | None, verdict: Verdict | None
+) -> None:
     _print_findings(console, findings)
     for each in filter(None, (table, counter_table(record, findings))):
         _print_table(console, each)
@@ -44,24 +92,21 @@ def print_ending(
         _print_nodes(console, verdict)
     _print_troubles(console, record.results)
     console.print(tally(record.results), soft_wrap=True)
-    console.print(f"Report: {folder.report}", soft_wrap=True)
-    if upload and upload.link:
-        console.print(f"MLflow: {upload.link}" + how_to_serve(upload.uri, folder.path.parent), soft_wrap=True)
-    elif upload:
-        console.print(
-            f"MLflow at {upload.uri} does not have this sweep yet: {upload.error}",
-            style="yellow",
-            soft_wrap=True,
-        )
-        console.print(f"The results are safe. To deliver them: {folder.resume_command}", soft_wrap=True)
-    if record.remaining is None:
+
+
+def _print_what_is_left(console: Console, folder: SweepFolder, record: Record) -> None:
+    if record.remaining is None and folder.is_in_use():
+        console.print(f"{folder.path.name} is still running.", style="bold", soft_wrap=True)
+    elif record.remaining is None:
         console.print(f"This sweep was cut off. To finish it: {folder.resume_command}", style="bold", soft_wrap=True)
     elif record.remaining:
-        console.print(
-            f"{counted(record.remaining, 'point')} still to run: {folder.resume_command}",
-            style="bold",
-            soft_wrap=True,
-        )
+        left = f"{counted(record.remaining, 'point')} still to run: {folder.resume_command}"
+        console.print(left, style="bold", soft_wrap=True)
+    elif (record.results["status"] == "failed").any():
+        console.print(f"To try the failed points again: {folder.resume_command} --retry-failed", soft_wrap=True)
+
+
+def _print_if_recorded(console: Console, record: Record) -> None:
     if record.source == "recorded":
         console.print(recorded_notice(record.nodes), style="bold yellow", soft_wrap=True)
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 
-from orchestrator.model.text import printable
+from orchestrator.model.text import printable, tags_text
 from orchestrator.terminal.console import plain_console
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ def _cells(sweep: "ListedSweep") -> tuple[str, ...]:
     counts = sweep.points
     points = ", ".join(f"{counts[status]:,} {status}" for status in ("ok", "skipped", "failed") if counts.get(status))
     gpus = ", ".join(f"{count} x {model.removeprefix('NVIDIA ')}" for model, count in sweep.gpus.items())
-    tags = " ".join(f"{name}={value}" if value else name for name, value in sweep.tags.items())
+    tags = tags_text(sweep.tags)
     cells = sweep.id, sweep.state, points, "recorded" if sweep.source == "recorded" else gpus, tags, sweep.verdict or ""
     return tuple(map(printable, cells))
 

@@ -2,12 +2,14 @@
 
 import colorsys
 import math
+import re
 from collections.abc import Collection, Mapping, Sequence
 from functools import cache
 
+from orchestrator.analysis.programs import launches_summed
 from orchestrator.analysis.rates import derived_rates
 from orchestrator.model.commands import command_for_sweep
-from orchestrator.model.counters import lookup, over_kernels
+from orchestrator.model.counters import lookup
 from orchestrator.model.journal import Start, StoredSweep
 from orchestrator.model.rows import Row, part_rates
 from orchestrator.model.sizes import format_size
@@ -25,12 +27,18 @@ PARENT_KEY = "sweep"  # The parent's CURVE_TAG.
 FINDINGS_FILE = "findings.json"
 LONGEST_NAME = 250
 _LONGEST_MARK = 12
+# The names that cachesweep or MLflow sets. A user's tag of such a name gets a prefix, so that neither is lost.
+_TAKEN_TAG = re.compile(
+    r"(mlflow|cachesweep|version|grid|user)\..*|points(_.*)?|gpu(s|_model|_uuid)?"
+    r"|source|experiment|command|node|peer_gpu|x_axis|verdict|measured_on"
+)
 _HEADLINES = ("bandwidth_gbps", "latency_cycles", "time_ns", "noise_pct")
 
 
 def common_tags(start: Start, key: str) -> dict[str, str]:
     """The tags of every run of a sweep, parent or child. `key` tells its runs apart."""
-    return {SWEEP_TAG: start.id, CURVE_TAG: key, "source": start.source}
+    users = {"user." * bool(_TAKEN_TAG.fullmatch(name)) + name: value for name, value in start.sweep.tags.items()}
+    return users | {SWEEP_TAG: start.id, CURVE_TAG: key, "source": start.source}
 
 
 def sweep_mark(sweep_id: str) -> str:
@@ -101,7 +109,7 @@ def curve_params(curve: ChildCurve, row: Row) -> dict[str, str]:
 
 def point_metrics(sweep: StoredSweep, x_axis: XAxis, rows: Sequence[Row]) -> dict[str, float]:
     """A point's metrics under short names. A program's kernels are added up."""
-    row = rows[0] if len(rows) == 1 else _added_up(rows)
+    row = rows[0] if len(rows) == 1 else launches_summed(rows)
     values = {name: row.get(name) for name in _HEADLINES} | derived_rates(row)
     if (workload := sweep.workloads.get(rows[0]["workload"])) and workload.pattern == "transfer":
         values |= {f"parts/{name}": rate for name, rate in part_rates(row).items()}
@@ -116,11 +124,3 @@ def point_metrics(sweep: StoredSweep, x_axis: XAxis, rows: Sequence[Row]) -> dic
 @cache
 def _counter_metric(label: str) -> str:
     return f"counters/{metric_name(label)}"[:LONGEST_NAME]
-
-
-def _added_up(rows: Sequence[Row]) -> Row:
-    names = [name for name in rows[0] if name.endswith(".sum")]
-    times = [row.get("time_ns") for row in rows]
-    return over_kernels([{name: row[name] for name in names} for row in rows]) | {
-        "time_ns": sum(filter(None, times)) if all(times) else None
-    }

@@ -1,4 +1,4 @@
-"""`list`, `export`, `new`, `latest`, tags and completion, on sweeps with made-up numbers."""
+"""`list`, `show`, `report`, `export`, `new`, `latest`, tags and completion, on sweeps with made-up numbers."""
 
 import csv
 import io
@@ -11,8 +11,9 @@ import sys
 
 import pandas as pd
 import pytest
-from harness import COMMAND, ONE_CURVE, STAND_IN, cachesweep, results_of, sweeps_in
+from harness import COMMAND, ONE_CURVE, STAND_IN, cachesweep, results_of, runs_of, sweeps_in
 from made_sweeps import READS, made_folder, measured, reviewed
+from standin import make_node
 
 import cachesweep as api
 from orchestrator.app.planning import load_sweep, preview
@@ -20,6 +21,7 @@ from orchestrator.cli.main import dispatch
 from orchestrator.model.errors import InputError
 from orchestrator.model.outcome import Outcome
 from orchestrator.store.folder import SweepFolder
+from orchestrator.tracking.run_contents import _TAKEN_TAG
 
 MIB = 2**20
 FORMULA = '=HYPERLINK("x"), ünï\nsecond line'
@@ -81,6 +83,33 @@ def test_list_gives_each_sweeps_state_points_tags_and_verdict(cwd, say):
     assert line.split()[:4] == ["b-cut", "running", "3", "ok"]
     assert "matches" in say("list", "sweeps", "commit=01")
     assert [line.split()[0] for line in say("list", "sweeps", "FAILED").splitlines()] == ["sweep", "a-failed"]
+
+
+def test_show_prints_what_is_stored_and_changes_no_file(cwd, say):
+    before = {file: file.stat().st_mtime_ns for file in cwd.rglob("*")}
+    said = say("show")
+    assert "[commit=00e1 git.branch=[x]]" in said
+    assert "3 points: 2 ok, 0 skipped, 1 failed." in said
+    assert "a-failed --retry-failed" in said
+    in_turn = say("show", "b-cut", "c-done", "sweeps/c-done/report.html")
+    assert "since they measured the same points on the same GPU" in in_turn
+    assert (in_turn.count("3 points: 3 ok"), in_turn.count("Report: "), in_turn.count("was cut off")) == (2, 1, 1)
+    assert {file: file.stat().st_mtime_ns for file in cwd.rglob("*")} == before
+    with SweepFolder(cwd / "sweeps" / "b-cut").exclusively():
+        assert "b-cut is still running" in say("show", "b-cut")
+
+
+def test_a_report_of_several_nodes_has_a_folder_of_its_own(say, tmp_path):
+    folders = [made_folder(tmp_path, *READS, "grid.footprint=1MiB", nodes=[make_node(name)]).path for name in "ab"]
+    assert "2 points: 2 ok" in say("show", *folders)
+    said = say("report", *folders)
+    (report,) = tmp_path.glob("*/report.html")
+    assert report.parent not in folders
+    assert f"Report: {report}" in said
+    assert say("report", *folders) == said
+    assert len(json.loads(say("list", "--output-dir", tmp_path, "--json"))) == 2
+    for taken in (folders[0], tmp_path):
+        assert "holds other files" in say("report", *folders, "--output", taken, status=2)
 
 
 def test_a_damaged_sweep_hides_no_other(cwd, say, tmp_path):
@@ -204,7 +233,9 @@ def test_bash_completes_commands_keys_values_and_sweeps(cwd, tmp_path, line, off
 
 def test_resume_retries_failed_points_only_when_asked(tmp_path):
     grid, faults = [*STAND_IN, *ONE_CURVE, "grid.footprint=1MiB..8MiB"], f"{2 * MIB}:fault,{8 * MIB}:fault"
-    cachesweep("run", *grid, "tags.commit=abc", cwd=tmp_path, env={"STANDIN_FAULTS": faults}, status=1)
+    cachesweep(
+        "run", *grid, "tags.commit=abc", "tags.node=mine", cwd=tmp_path, env={"STANDIN_FAULTS": faults}, status=1
+    )
     (folder,) = sweeps_in(tmp_path)
     cachesweep("resume", "latest", "tracking=none", cwd=tmp_path, status=1)
     assert list(results_of(folder).sort_values("footprint").status) == ["ok", "failed", "ok", "failed"]
@@ -213,3 +244,8 @@ def test_resume_retries_failed_points_only_when_asked(tmp_path):
     assert list(rows.status) == ["ok", "ok", "ok", "failed"]
     assert "ILLEGAL_ADDRESS" not in rows.reason.iloc[3]
     assert (folder / "journal.jsonl").read_text().count('"status":"ok"') == 3
+    client, parent, (child,) = runs_of(folder)
+    assert len(client.get_metric_history(child.info.run_id, "bandwidth_gbps")) == 3
+    for tags in (parent.data.tags, child.data.tags):
+        assert (tags["commit"], tags["user.node"], tags["node"], tags["points_failed"]) == ("abc", "mine", "node", "1")
+        assert {name for name in tags if not _TAKEN_TAG.fullmatch(name)} == {"commit"}
