@@ -30,7 +30,7 @@ _LONGEST_MARK = 12
 # The names that cachesweep or MLflow sets. A user's tag of such a name gets a prefix, so that neither is lost.
 _TAKEN_TAG = re.compile(
     r"(mlflow|cachesweep|version|grid|user)\..*|points(_.*)?|gpu(s|_model|_uuid)?"
-    r"|source|experiment|command|node|peer_gpu|x_axis|verdict|measured_on"
+    r"|source|experiment|command|node|peer_gpu|x_axis|verdict"
 )
 _HEADLINES = ("bandwidth_gbps", "latency_cycles", "time_ns", "noise_pct")
 

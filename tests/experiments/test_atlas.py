@@ -10,9 +10,10 @@ from harness import ROOT, cachesweep, results_of, runs_of, sweeps_in
 from orchestrator.app import api
 from orchestrator.app.report import write_report
 from orchestrator.experiments import atlas
+from orchestrator.experiments.atlas.findings import findings_of
 from orchestrator.model.atlas import COMMON_FIGURES, PARTS
 from orchestrator.model.counters import L2_MISSES
-from orchestrator.store.atlas_file import REFERENCES
+from orchestrator.store.atlas_file import REFERENCES, read_atlases
 from orchestrator.store.folder import SweepFolder
 from orchestrator.store.results import read_record
 
@@ -55,6 +56,13 @@ def test_the_h200_differs_from_the_h100_in_l2_and_dram_and_not_in_l1(tmp_path):
     assert changed >= {("l2", "size_bytes"), ("dram", "size_bytes"), ("dram", "read_gbps")}
     assert not [each for each in changed if each[0] == "l1" or each[1] in ("line_bytes", "fetch_bytes")]
     assert {own["source"] for own in reference("h200").values()} == {"measured"}
+
+
+def test_a_size_that_is_only_roughly_known_is_quoted_as_its_range():
+    (atlas,) = read_atlases(REFERENCES / "h200.json")
+    (tlb,) = (each.summary for each in findings_of(atlas) if each.rule == "tlb")
+    assert "reaches 263 MiB of device memory" in tlb
+    assert "on sysmem the TLB reaches 219 MiB to 885 MiB," in tlb
 
 
 def test_the_h100_has_the_sizes_lines_and_fetches_that_mt4g_publishes():

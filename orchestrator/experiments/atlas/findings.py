@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from orchestrator.analysis.figure_wording import figure_title, written
+from orchestrator.analysis.figure_wording import figure_title, uncertainty, written
 from orchestrator.analysis.wording import listed, some_of
 from orchestrator.model.atlas import PARTS, Atlas, Figure
 from orchestrator.model.finding import Finding, Severity
@@ -67,12 +67,18 @@ def findings_of(atlas: Atlas) -> list[Finding]:
 
 def _sentence(atlas: Atlas, clauses: tuple[str, ...]) -> str:
     known = [
-        _FIGURE.sub(lambda match: written(match[2], atlas.parts[match[1]][match[2]]), clause)
+        _FIGURE.sub(lambda match: _quoted(match[2], atlas.parts[match[1]][match[2]]), clause)
         for clause in clauses
         if all(atlas.parts[part][name].value for part, name in _FIGURE.findall(clause))
     ]
     text = "; ".join(known)
     return text and f"{text[0].upper()}{text[1:]}."
+
+
+def _quoted(name: str, figure: Figure) -> str:
+    """A size that is only known to a factor of two or worse is given as its range."""
+    is_wide = name.endswith("_bytes") and figure.low and figure.high and figure.high > 2 * figure.low
+    return uncertainty(name, figure) if is_wide and not figure.is_contradicted else written(name, figure)
 
 
 def _contradicted(figures: dict[str, Figure]) -> Iterator[Finding]:
