@@ -45,7 +45,7 @@ def with_sweep_mark(name: str, sweep_id: str) -> str:
 
 
 def colour_tag(parent_tags: Mapping[str, str], place: int) -> dict[str, str]:
-    """A colour for the curve at `place`, unlike its neighbours' and unlike its own in the next twenty sweeps.
+    """A colour for the curve at `place`, unlike its neighbours' and unlike its own in the next few sweeps.
 
     MLflow would pick by the run's id, and often gives two curves one colour. These steps of hue seldom do.
     """
