@@ -39,5 +39,6 @@ def render_summary(
 
 def _markdown_table(table: TextTable) -> str:
     rule = ["---", *["--:"] * (len(table.header) - 1)]
-    header, *rows = ([as_markdown(cell) for cell in row] for row in (table.header, *table.rows))
+    # MLflow gives cells no padding.
+    header, *rows = ([f"{as_markdown(cell)}&emsp;" for cell in row] for row in (table.header, *table.rows))
     return "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *rows))
