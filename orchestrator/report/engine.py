@@ -75,6 +75,9 @@ def _serve() -> None:
     for line in sys.stdin.buffer:
         request = line.decode().strip()
         answer = library() if request == LIBRARY else vl_convert.vega_to_svg(request, allowed_base_urls=[])
+        # After an error, Vega logs it and gives a blank picture. Every chart has text.
+        if request != LIBRARY and "<text" not in answer:
+            sys.exit("Vega could not draw a chart.")
         print(json.dumps(answer), file=replies, flush=True)
 
 

@@ -12,8 +12,11 @@ from playwright.sync_api import expect
 from recorded import recorded_folder
 from standin import make_node
 
+from orchestrator.app.report import review_of, write_report
 from orchestrator.model.outcome import SHARED_GPU, Outcome
 from orchestrator.model.sizes import format_size
+from orchestrator.store.combining import combined
+from orchestrator.store.folder import SweepFolder
 from orchestrator.store.results import read_record
 
 MARKUP = '</script><!--<img src=x onerror="document.title=1"><b id="planted">'
@@ -99,7 +102,7 @@ def place_of(chart, point):
     return chart.evaluate(
         """(element, point) => {
           element.scrollIntoView({block: "center"});
-          const {x, y} = element.querySelector("svg > g").getScreenCTM().transformPoint(new DOMPoint());
+          const {e: x, f: y} = element.querySelector("svg > g").getScreenCTM();
           const along = (scale, value) => scale(value) + (scale.bandwidth?.() ?? 0) / 2;
           return [x + along(element.plot.vega.scale("x"), point[0]), y + along(element.plot.vega.scale("y"), point[1])];
         }""",
@@ -144,7 +147,19 @@ def test_hierarchy_leads_with_its_verdict_and_marks_the_levels(show, hierarchy):
     first, second, third = (box["x"] + box["width"] / 2 for box in ticks)
     assert second - first == pytest.approx(third - second, abs=1)
     assert clipped_texts(page) == []
-    assert "script-src 'sha256-" in page.get_attribute("meta[http-equiv]", "content")
+    assert re.search(r"script-src( 'sha256-\S+')+;", page.get_attribute("meta[http-equiv]", "content"))
+    assert all(words in hierarchy.report.read_text() for words in ("Interactive Data Lab", "Redistributions in binary"))
+
+
+def test_a_wide_range_gets_a_log_axis_and_pointing_at_a_name_picks_out_its_curve(show, hierarchy):
+    page = show(hierarchy)
+    latency, bandwidth = page.locator(".chart input").all()[:2]
+    expect(latency).not_to_be_checked()
+    expect(plot(page, 1).get_by_text("100", exact=True)).to_be_visible()
+    bandwidth.uncheck()
+    expect(plot(page, 1).get_by_text("0", exact=True)).to_be_visible()
+    page.locator("#legend button", has_text="chase load=cg").hover()
+    expect(plot(page).locator(".curve path[opacity='1']")).to_have_attribute("stroke", "#ea580c")
 
 
 def test_the_table_the_csv_and_the_diagram_follow_the_filters_the_legend_and_the_zoom(show, hierarchy):
@@ -378,6 +393,50 @@ def test_a_cut_off_sweep_with_no_result_gives_its_reasons(show, tmp_path):
     expect(page.locator(".cause").first).to_have_text(MARKUP)
     expect(page.locator("#unfinished")).to_contain_text("cut off")
     expect(page.locator(".chart, #planted")).to_have_count(0)
+
+
+def combined_page(show, tmp_path, *folders):
+    record, target = combined(list(map(read_record, folders))), SweepFolder.for_report(tmp_path / "both")
+    review = write_report(target, record)
+    assert review == review_of(record)
+    return show(target), record, review
+
+
+def test_pooled_sweeps_each_have_their_command_and_the_unfinished_one_is_named(show, tmp_path):
+    first, second = (
+        made_folder(tmp_path, *READS, "grid.footprint=1MiB..8MiB", *tags, nodes=[make_node(name)], remaining=left)
+        for name, tags, left in (
+            ("a", ["+tags.rack=r1", "+tags.team=x"], 0),
+            ("b", ["+tags.rack=r2", "+tags.team=x"], None),
+        )
+    )
+    page, _, _ = combined_page(show, tmp_path, first, second)
+    expect(page.locator("#parts")).to_have_text("2 sweeps, pooled as one: r1, r2")
+    expect(page.locator("#tags")).to_have_text("team=x")
+    for sweep, folder, rack in zip(page.locator("#reproduce .sweep").all(), (first, second), ("r1", "r2"), strict=True):
+        expect(sweep.locator("pre")).to_contain_text(f"tags.rack={rack}")
+        expect(sweep.locator("dd")).to_contain_text([folder.path.name, "2027-01-15", f"rack={rack}"])
+    expect(page.locator("#unfinished")).to_contain_text(f"report again: {second.path.name}")
+    assert "cachesweep resume" not in page.inner_text("body")
+    assert len(drawn(plot(page))) == 2
+
+
+def test_sweeps_side_by_side_keep_their_own_findings_and_curves(show, tmp_path):
+    folders = [
+        made_folder(
+            tmp_path, *READS, "grid.footprint=1MiB..8MiB", f"+tags.build={build}", outcome=partial(measured, gbps=gbps)
+        )
+        for build, gbps in (("old", 1000), ("new", 2000))
+    ]
+    page, record, review = combined_page(show, tmp_path, *folders)
+    old, new = (review_of(part).findings for part in record.parts)
+    expect(page.locator(".verdict .summary")).to_have_text([f"old: {old[0].summary}", f"new: {new[0].summary}"])
+    assert len(review.findings) == len(old) + len(new)
+    quoted = record.results.set_index("point").loc[[key.point for key in review.findings[1].quoted]]
+    assert set(quoted["sweep"]) == {"new"}
+    expect(page.locator("#unfinished, #tags")).to_have_count(0)
+    page.select_option("select[name=sweep]", "new")
+    assert {y for _, y, _ in drawn(plot(page))["read sweep=new"]} == {2000}
 
 
 def test_10_000_points_are_all_drawn(show, tmp_path):

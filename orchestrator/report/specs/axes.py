@@ -79,13 +79,13 @@ def axis_parts(name: Literal["x", "y"], most_ticks: str, log_margin: float) -> A
     }
     unit = f"({given}.units[scale('{name}_unit', abs(datum.value))] || ['', 1])"
     evenly = f"{base} == 2 ? sequence(ceil({low} / {name}_step) * {name}_step, {high} * 1.000001, {name}_step) : null"
+    linear_count = f"min(6, {most_ticks}, {given}.is_whole ? {high} - {low} : 6)"
     axis = {
         "scale": name,
         "orient": "bottom" if name == "x" else "left",
         "grid": True,
         "values": signal(f"!{log} ? null : {high} < 4 * {low} ? ({evenly}) : pluck(data('{name}_ticks'), 'tick')"),
-        "tickCount": signal(f"{log} && ({base} == 2 || {high} >= 4 * {low}) ? 99 : min(6, {most_ticks})"),
-        "tickMinStep": signal(f"{given}.is_whole ? 1 : null"),
+        "tickCount": signal(f"{log} && ({base} == 2 || {high} >= 4 * {low}) ? 99 : {linear_count}"),
         "labelOverlap": name == "x",
         "encode": {"labels": encoded(text=f"format(datum.value / {unit}[1], ',.6~r') + ' ' + {unit}[0]")},
     }

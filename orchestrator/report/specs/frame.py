@@ -68,6 +68,7 @@ def framed(
     *, left: int, right: str, above: str, below: str, signals: Mapping[str, str], marks: Sequence[Spec], **parts: object
 ) -> Spec:
     """A whole spec. `signals` must give the plot's `width` and `height`, and the margins are around those.
+    A signal with no expression is for the page to set.
 
     Parts are stacked from the top, so that long text moves what follows and is never cut.
     """
@@ -103,7 +104,7 @@ def framed(
                 "gridColor": signal("theme.rule"),
             },
         },
-        "signals": [{"name": name, "update": update} for name, update in {**signals, **own}.items()],
+        "signals": [{"name": name} | ({"update": each} if each else {}) for name, each in {**signals, **own}.items()],
         "marks": [
             text("title", f"{EDGE} - top", 14, "theme.ink", fontWeight="'bold'", lineHeight=17),
             text("note", "note_top - top", 11, "theme.quiet"),

@@ -78,7 +78,7 @@ _DATA = [
         "roof_ends", "points", only("datum.style == 'roof' && datum.label && datum.at == length(datum.points) - 1")
     ),
     dataset("crosses", "chart.crosses", formula("x", "datum[0]"), formula("y", "datum[1]"), *_apart(_AT["y"])),
-    dataset("failures", "chart.failures", formula("x", "datum.data"), *_apart("0")),
+    dataset("failures", "[{xs: chart.failures}]", {"type": "flatten", "fields": ["xs"], "as": ["x"]}, *_apart("0")),
     dataset(
         "levels",
         "chart.marks",
@@ -199,7 +199,7 @@ LINES = framed(
     signals={
         "width": f"room - {_LEFT + _RIGHT}",
         "height": str(_HEIGHT),
-        "highlighted": "null",  # The page sets it to a series' label.
+        "highlighted": "",  # The page sets it to a series' label.
         **_X.signals,
         **_Y.signals,
     },
