@@ -11,6 +11,7 @@ from orchestrator.tracking.uploader import Uploader
 from orchestrator.worker.process import GPU_WORKER, Worker
 
 _NO_LOCAL_GPU = {"cluster=ray", "cluster=slurm", "cluster=recorded"}
+_ATLAS_PLOTS = 70  # Roughly.
 
 
 @dataclass(frozen=True)
@@ -31,5 +32,5 @@ def head_start(overrides: Sequence[str], libraries: Sequence[str] = ()) -> Itera
             worker.send("start_up", libraries)
         if "tracking=none" not in overrides:
             uploader = stack.enter_context(contextlib.closing(Uploader()))
-        warm_up()
+        warm_up(_ATLAS_PLOTS if "experiment=atlas" in overrides else 0)
         yield HeadStart(uploader, worker)

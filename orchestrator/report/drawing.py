@@ -16,18 +16,17 @@ from orchestrator.report.engine import LIBRARY, Engine
 DISTRIBUTION = "vl-convert-python"
 # Starting an engine costs about as much as drawing this many charts.
 _CHARTS_AN_ENGINE, _MOST_ENGINES = 12, 8
-_kept: dict[int, Engine] = {}  # By process id, since a forked child must not share its parent's.
-_starting = threading.Lock()
+_running: dict[int, list[Engine]] = {}  # By process id, since a forked child must not share its parent's.
+_changing = threading.RLock()
 
 
-def warm_up() -> None:
-    """Starts the engine, so that a sweep's end does not wait for it."""
-    _engine()
+def warm_up(charts: int = 0) -> None:
+    """Starts the engines for about this many charts, so that a sweep's end does not wait for them."""
+    _engines(_engines_for(charts))
 
 
 def start_drawing(specs: Sequence[str]) -> "Future[list[str]]":
     """The SVG of each Vega spec, which is given as one line of JSON."""
-    count = max(1, min(len(specs) // _CHARTS_AN_ENGINE, _MOST_ENGINES, len(os.sched_getaffinity(0))))
     waiting, pictures = enumerate(specs), [""] * len(specs)
 
     def draw(engine: Engine) -> None:
@@ -35,9 +34,14 @@ def start_drawing(specs: Sequence[str]) -> "Future[list[str]]":
             pictures[at] = engine.ask(spec)
 
     def draw_all() -> list[str]:
+        with _changing:
+            running = _engines(count := _engines_for(len(specs)))
+            kept, *others = running[:count]
+            del running[1:count]  # Each holds about 100 MB, so only the first outlives its work.
         with contextlib.ExitStack() as stack:
-            more = [stack.enter_context(contextlib.closing(Engine())) for _ in range(count - 1)]
-            list(stack.enter_context(ThreadPoolExecutor(count)).map(draw, [_engine(), *more]))
+            for engine in others:
+                stack.callback(engine.close)
+            list(stack.enter_context(ThreadPoolExecutor(count)).map(draw, [kept, *others]))
         return pictures
 
     thread = ThreadPoolExecutor(1, "drawing")
@@ -51,27 +55,31 @@ def vega_bundle() -> str:
     with contextlib.suppress(OSError, ValueError):
         if bundle := _bundle_file().read_text(encoding="utf-8"):
             return bundle
-    bundle = _engine().ask(LIBRARY)
+    bundle = _engines(1)[0].ask(LIBRARY)
     keep_in_cache(_bundle_file(), bundle.encode())
     return bundle
 
 
-def _engine() -> Engine:
-    with _starting:
-        engine = _kept.get(os.getpid())
-        if not engine or engine.has_ended:
-            engine = _kept[os.getpid()] = Engine() if _is_bundled() else Engine(LIBRARY)
-        return engine
+def _engines_for(charts: int) -> int:
+    return max(1, min(charts // _CHARTS_AN_ENGINE, _MOST_ENGINES, len(os.sched_getaffinity(0))))
+
+
+def _engines(count: int) -> list[Engine]:
+    """This process's engines, of which there are then at least `count`."""
+    with _changing:
+        running = _running.setdefault(os.getpid(), [])
+        for engine in [each for each in running if each.has_ended]:
+            engine.close()
+            running.remove(engine)
+        while len(running) < count:
+            running.append(Engine() if running or os.access(_bundle_file(), os.R_OK) else Engine(LIBRARY))
+        return running
 
 
 @atexit.register
 def _close() -> None:
-    if engine := _kept.pop(os.getpid(), None):
+    for engine in _running.pop(os.getpid(), []):
         engine.close()
-
-
-def _is_bundled() -> bool:
-    return os.access(_bundle_file(), os.R_OK)
 
 
 def _bundle_file() -> Path:

@@ -31,7 +31,7 @@ def test_a_chart_that_vega_cannot_draw_is_an_error_and_the_next_is_drawn():
 
 def test_the_script_comes_from_the_cache_and_a_review_needs_no_engine(tmp_path, monkeypatch):
     bundle = drawing.vega_bundle()
-    monkeypatch.setattr(drawing, "_engine", lambda: pytest.fail("An engine was asked for."))
+    monkeypatch.setattr(drawing, "_engines", lambda _: pytest.fail("An engine was asked for."))
     assert drawing.vega_bundle() == bundle
     folder = made_folder(tmp_path, *READS, "grid.footprint=1MiB")
     record, before = read_record(folder), set(folder.path.iterdir())
