@@ -131,7 +131,7 @@ def checks_of(row: Row) -> list[FailedCheck]:
 
 def short_reason(row: Row) -> str:
     """Why a row failed or was skipped, short enough to quote in a sentence, and without a full stop."""
-    return (row["reason"] or "").partition("\n")[0][:_LONGEST_REASON].rstrip(".") or "no reason given"
+    return (row["reason"] or "").partition("\n")[0][:_LONGEST_REASON].rstrip(".:") or "no reason given"
 
 
 def had_shared_gpu(row: Row) -> bool:

@@ -1,11 +1,14 @@
 """The suites that need no GPU. The tests' stand-in takes its place."""
 
 import json
+import shutil
 from importlib.util import find_spec
 from pathlib import Path
 
 from harness import STAND_IN, MlflowServer
+from made_sweeps import made_folder, reviewed
 from raycluster import loopback_cluster
+from standin import make_node
 from stopwatch import HERE, ours, report, timed
 
 _FLEET_NODES = 16
@@ -72,8 +75,34 @@ def every_command(scratch: Path) -> None:
             if curves * footprints <= 1000:
                 ours(f"run {size}, server", ["run", *STAND_IN, *points, f"tracking.uri={server.uri}"], scratch)
             sweep = ours(f"run {size}, SQLite", ["run", *STAND_IN, *points], scratch).sweep
-            for command in (["resume", sweep], ["report", sweep], ["compare", sweep, sweep]):
+            for command in (["resume", sweep], ["report", sweep], ["show", sweep], ["compare", sweep, sweep]):
                 ours(f"{command[0]} {size}", command, scratch)
+            for ending in ("csv", "json", "parquet"):
+                ours(f"export {ending} {size}", ["export", sweep, f"rows.{ending}"], scratch)
             timed(f"cachesweep.load {size}", ["-c", f"import cachesweep; cachesweep.load({str(sweep)!r})"], scratch)
     finally:
         server.stop()
+
+
+def everyday_commands(scratch: Path) -> None:
+    """Those whose time depends on the number of sweeps, or on none."""
+    for command in ("new mine", "list experiments", "list workloads", "list counters", "list counters lts"):
+        ours(command, command.split(), scratch)
+    for line in ("", "run experiment=", "run grid.workload=read grid.load=", "run grid.load="):
+        asked = {"_ARGCOMPLETE": "1", "_ARGCOMPLETE_STDOUT_FILENAME": "offered", "COMP_LINE": f"cachesweep {line}"}
+        ours(f"Tab after '{line}'", [], scratch, asked | {"COMP_POINT": str(len(asked["COMP_LINE"]))})
+    nodes = [
+        reviewed(
+            made_folder(scratch / "nodes", *grid(4, 25), "grid.topology=each", nodes=[make_node(f"n{at}", range(8))])
+        )
+        for at in range(64)
+    ]
+    for count in (2, 64):
+        for command in ("show", "report"):
+            ours(f"{command}, {count} nodes of 800 points", [command, *(each.path for each in nodes[:count])], scratch)
+    for count in (1, 1000):
+        folder = scratch / f"{count} sweeps"
+        for number in range(count):
+            shutil.copytree(nodes[0].path, folder / str(number), ignore=shutil.ignore_patterns("*.html", "plots"))
+        ours(f"list {count}", ["list", "--output-dir", folder], scratch)
+        ours(f"show latest of {count}", ["show", folder / "latest"], scratch)

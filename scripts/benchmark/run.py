@@ -41,6 +41,7 @@ SUITES = {
     "cluster": on_cpu.cluster_utilisation,
     "fleet": on_cpu.fleet_acceptance,
     "commands": on_cpu.every_command,
+    "everyday": on_cpu.everyday_commands,
 }
 
 if __name__ == "__main__":
