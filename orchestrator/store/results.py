@@ -16,6 +16,8 @@ from orchestrator.store.history import History
 from orchestrator.store.journal import read_journal
 from orchestrator.store.table import CEILINGS_KEY, ResultsTable
 
+_CELLS_AT_ONCE = 1_000_000
+
 
 def write_results(folder: SweepFolder, history: History, table: pa.Table) -> Record:
     """Stores the table that `ResultsTable` made of this history."""
@@ -53,8 +55,10 @@ def _usable_footer(folder: SweepFolder, stored: pq.ParquetFile) -> Footer | None
 
 
 def _columns(stored: pq.ParquetFile, names: list[str]) -> Iterable[pa.Table]:
-    # Each column would carry a copy of the metadata, which is 10 MB for a large cluster.
-    return (stored.read([name], use_threads=False).replace_schema_metadata() for name in names)
+    """A few at a time where there are many rows, and without the metadata, which is 10 MB for a large cluster."""
+    step = max(1, _CELLS_AT_ONCE // max(1, stored.metadata.num_rows))
+    for at in range(0, len(names), step):
+        yield stored.read(names[at : at + step], use_threads=False).replace_schema_metadata()
 
 
 def _from_journal(folder: SweepFolder) -> tuple[Footer, pa.Table]:
@@ -83,7 +87,7 @@ def _kept(names: list[str], start: Start, only: Collection[str] | None) -> list[
 
 
 def _record(footer: Footer, columns: Iterable[pa.Table]) -> Record:
-    """Columns that come one at a time are never all in memory twice."""
+    """Columns that come a few at a time are never all in memory twice."""
     import pandas as pd
 
     # Nullable, so that a missing footprint or GPU does not turn its column into floats.
