@@ -23,7 +23,7 @@ _SENTENCES = {
         "a hot set that is marked evict_last is read up to {l2.evict_last_speedup} as fast after a stream",
     ),
     "one-store": (
-        "L1 is one store with {l1.one_store_with}",
+        "L1 shares its storage with {l1.one_store_with}",
         "each lane in a bank conflict costs {shared.bank_conflict_cycles}",
     ),
     "tlb": (
@@ -53,7 +53,7 @@ _DETAILS = {
 
 
 def findings_of(atlas: Atlas) -> list[Finding]:
-    """The verdict comes first."""
+    """An atlas's main figures in sentences, those that counters contradict, and how many are known."""
     figures = {
         f"{PARTS[part]} {figure_title(name)}": each for part, own in atlas.parts.items() for name, each in own.items()
     }
