@@ -178,7 +178,9 @@ def test_single_keeps_to_one_gpu_until_it_is_lost_and_then_says_so(cluster, tmp_
 
 
 def test_a_restarted_node_that_ray_still_lists_twice_counts_once(cluster, tmp_path):
-    cluster.kill("b")()
+    """Ray does not look at a new node for 5 s, so this one stays listed, at the address of the live ones."""
+    cluster.add("before the restart", gpus=2)
+    cluster.kill("before the restart")
     grid = [*ONE_CURVE, "grid.topology=each", "grid.footprint=1MiB"]
     done = cachesweep("plan", "--json", *cluster.overrides, *grid, cwd=tmp_path, env=cluster.env)
     assert [point["node"] for point in json.loads(done.stdout)["points"]] == [*"aaaabb"]
