@@ -197,6 +197,8 @@ def open_cluster(
     Without `will_run`, no autoscaler is asked for nodes. `gpu_worker` is a worker that was started ahead of time.
     """
     with contextlib.ExitStack() as stack:
+        if not will_run:  # Ray prints news such as a node's death to stdout, which `plan --json` needs for itself.
+            stack.enter_context(contextlib.redirect_stdout(sys.stderr))
         if kind == "ray":
             import_ray(private=False)
             stack.enter_context(existing_ray(sweep.cluster.address))
