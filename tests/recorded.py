@@ -16,7 +16,7 @@ from orchestrator.store.journal import JournalWriter
 from orchestrator.store.results import read_record
 from orchestrator.worker.recording import Recording
 
-_AT_MS = 1_800_000_000_000
+_AT_MS = 1_800_000_000_001  # After those of made_sweeps.py, so that their order does not depend on the clock.
 
 
 def recorded_record(*overrides):

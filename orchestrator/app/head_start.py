@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from orchestrator.report.drawing import warm_up
+from orchestrator.report.drawing import stop_engines, warm_up
 from orchestrator.tracking.uploader import Uploader
 from orchestrator.worker.process import GPU_WORKER, Worker
 
@@ -32,5 +32,6 @@ def head_start(overrides: Sequence[str], libraries: Sequence[str] = ()) -> Itera
             worker.send("start_up", libraries)
         if "tracking=none" not in overrides:
             uploader = stack.enter_context(contextlib.closing(Uploader()))
+        stack.callback(stop_engines)
         warm_up(_ATLAS_PLOTS if "experiment=atlas" in overrides else 0)
         yield HeadStart(uploader, worker)

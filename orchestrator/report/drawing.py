@@ -25,6 +25,14 @@ def warm_up(charts: int = 0) -> None:
     _engines(_engines_for(charts))
 
 
+@atexit.register
+def stop_engines() -> None:
+    """Ends them at once. Drawing again starts another."""
+    with _changing:
+        for engine in _running.pop(os.getpid(), []):
+            engine.close()
+
+
 def start_drawing(specs: Sequence[str]) -> "Future[list[str]]":
     """The SVG of each Vega spec, which is given as one line of JSON."""
     waiting, pictures = enumerate(specs), [""] * len(specs)
@@ -74,12 +82,6 @@ def _engines(count: int) -> list[Engine]:
         while len(running) < count:
             running.append(Engine() if running or os.access(_bundle_file(), os.R_OK) else Engine(LIBRARY))
         return running
-
-
-@atexit.register
-def _close() -> None:
-    for engine in _running.pop(os.getpid(), []):
-        engine.close()
 
 
 def _bundle_file() -> Path:
