@@ -2,6 +2,7 @@
 
 import json
 import math
+import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 
@@ -16,6 +17,7 @@ from orchestrator.model.verdict import VERDICT_FILE, Verdict
 from orchestrator.report.atlas import charts_of, first_table, view_of
 from orchestrator.report.charts import Chart
 from orchestrator.report.drawing import warm_up
+from orchestrator.report.engine import EngineError
 from orchestrator.report.lines import lines_of
 from orchestrator.report.marks import levels_to_show, marks_by_model
 from orchestrator.report.page import Contents, render_page
@@ -65,8 +67,11 @@ def write_report(folder: SweepFolder, record: Record) -> Review:
     if survey.atlases:
         folder.write(folder.path / ATLAS_FILE, atlas_json(survey.atlases))
     folder.write(folder.report, render_page(contents, folder.resume_command))
-    for name, svg in (atlas_plots() | plots()).items():
-        folder.write(folder.path / name, svg)
+    try:
+        for name, svg in (atlas_plots() | plots()).items():
+            folder.write(folder.path / name, svg)
+    except EngineError as error:  # The page has the same charts, so this need not fail the sweep.
+        print(f"cachesweep: plots/ was not drawn. {error}", file=sys.stderr)
     return review
 
 

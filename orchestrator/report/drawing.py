@@ -11,7 +11,7 @@ from importlib import metadata
 from pathlib import Path
 
 from orchestrator.paths import cache_dir, keep_in_cache
-from orchestrator.report.engine import LIBRARY, Engine
+from orchestrator.report.engine import LIBRARY, Engine, EngineError
 
 DISTRIBUTION = "vl-convert-python"
 # Starting an engine costs about as much as drawing this many charts.
@@ -63,7 +63,11 @@ def vega_bundle() -> str:
     with contextlib.suppress(OSError, ValueError):
         if bundle := _bundle_file().read_text(encoding="utf-8"):
             return bundle
-    bundle = _engines(1)[0].ask(LIBRARY)
+    try:
+        bundle = _engines(1)[0].ask(LIBRARY)
+    except EngineError:  # A plot may have ended it.
+        with contextlib.closing(Engine()) as engine:
+            bundle = engine.ask(LIBRARY)
     keep_in_cache(_bundle_file(), bundle.encode())
     return bundle
 

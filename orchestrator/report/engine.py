@@ -7,6 +7,7 @@ input with a line of JSON, and ends when its input closes.
 import contextlib
 import json
 import os
+import resource
 import subprocess
 import sys
 import tempfile
@@ -18,13 +19,18 @@ from orchestrator.model.errors import CachesweepError
 LIBRARY = "library"  # The request for Vega's JavaScript. Any other is a spec to draw.
 _FIRST_SPEC = {"marks": [{"type": "text", "encode": {"enter": {"text": {"value": "Loads the fonts"}}}}]}
 _OUTPUT_TAIL = 500
+_NEEDS_ADDRESSES = "Its JavaScript engine reserves up to 128 GiB of addresses, so `ulimit -v` must allow that."
+
+
+class EngineError(CachesweepError):
+    """The chart engine ended without an answer."""
 
 
 class Engine:
     """One such process. It takes a third of a second to start, and nothing waits for that until it is asked."""
 
     def __init__(self, *early_requests: str) -> None:
-        self._turn = threading.Lock()
+        self._turn, self._cause = threading.Lock(), ""
         self._output = tempfile.TemporaryFile()  # noqa: SIM115
         # In its own session, so that a sweep stopped by Ctrl-C still gets its plots.
         self._process = subprocess.Popen(
@@ -49,10 +55,15 @@ class Engine:
                 self._process.stdin.flush()
                 return str(json.loads(self._process.stdout.readline()))
             except (OSError, ValueError):
-                self._output.seek(0)
-                said = self._output.read().decode(errors="replace").strip()[-_OUTPUT_TAIL:]
+                self._cause = self._cause or (_NEEDS_ADDRESSES if _has_address_limit() else self._last_output())
                 self.close()
-                raise CachesweepError(f"The process that draws charts ended early. {said}".strip()) from None
+                raise EngineError(f"The process that draws charts ended early. {self._cause}".strip()) from None
+
+    def _last_output(self) -> str:
+        if self._output.closed:
+            return ""
+        self._output.seek(0)
+        return self._output.read().decode(errors="replace").strip()[-_OUTPUT_TAIL:]
 
     def close(self) -> None:
         """Ends the process at once."""
@@ -63,13 +74,19 @@ class Engine:
             pass
 
 
+def _has_address_limit() -> bool:
+    return resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY
+
+
 def _serve() -> None:
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     replies = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # Vega's warnings must not land among the replies.
     import vl_convert
 
     library = cache(lambda: vl_convert.javascript_bundle("window.vegaEmbed = vegaEmbed;"))
-    vl_convert.vega_to_svg(_FIRST_SPEC)
+    if not _has_address_limit():  # Under one, drawing may be fatal, but the library can still be made.
+        vl_convert.vega_to_svg(_FIRST_SPEC)
     if LIBRARY in sys.argv:
         library()
     for line in sys.stdin.buffer:

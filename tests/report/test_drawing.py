@@ -1,8 +1,11 @@
 """The processes that run Vega, and the cache of its script."""
 
+import os
 import re
+import subprocess
 
 import pytest
+from harness import COMMAND
 from made_sweeps import READS, made_folder
 
 from orchestrator.app.report import review_of
@@ -37,6 +40,15 @@ def test_the_script_comes_from_the_cache_and_a_review_needs_no_engine(tmp_path, 
     record, before = read_record(folder), set(folder.path.iterdir())
     assert "7 TB/s" in review_of(record).findings[0].summary
     assert set(folder.path.iterdir()) == before
+
+
+def test_under_a_limit_on_addresses_the_page_is_written_and_the_plots_are_not(tmp_path):
+    folder = made_folder(tmp_path, *READS, "grid.footprint=1MiB")
+    limited = ["sh", "-c", f'ulimit -v {16 << 20} && exec "$@"', "sh", *COMMAND, "report", folder.path]
+    env = os.environ | {"XDG_CACHE_HOME": str(tmp_path / "empty")}
+    done = subprocess.run(limited, env=env, capture_output=True, text=True, check=True)
+    assert re.search(r"plots/ was not drawn.*`ulimit -v`", done.stderr)
+    assert "window.vegaEmbed" in folder.report.read_text()
 
 
 @pytest.mark.parametrize(
