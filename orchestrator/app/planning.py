@@ -62,7 +62,7 @@ def plan_on(sweep: Sweep, nodes: Sequence[Node], states: GpuStates | None = None
         from orchestrator.app.workload_checks import check_workloads
 
         plan = make_plan(sweep, nodes, states=states)
-        notes = check_workloads(sweep, plan)
+        notes = check_workloads(sweep, plan, says_if_sound=is_recorded)
     if is_recorded or not sweep.config_dir:
         plan = make_plan(sweep, nodes, Recording(sweep.workloads).why_unavailable if is_recorded else None, states)
     return replace(plan, notes=[*_notes_on_gpus(nodes), *notes])

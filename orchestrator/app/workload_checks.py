@@ -5,8 +5,11 @@ from orchestrator.model.sweep import Sweep
 from orchestrator.planning.planner import Plan
 
 
-def check_workloads(sweep: Sweep, plan: Plan) -> list[str]:
-    """Raises InputError for a mistake, and gives what the user should know before the sweep runs."""
+def check_workloads(sweep: Sweep, plan: Plan, says_if_sound: bool = False) -> list[str]:
+    """Raises InputError for a mistake, and gives what the user should know before the sweep runs.
+
+    `says_if_sound` is for a machine that can check a workload and not run it.
+    """
     preflights = {}
     for name, workload in sweep.workloads.items():
         spans = [span for span in plan.spans if span.curve.workload == name and span.footprints]
@@ -17,4 +20,8 @@ def check_workloads(sweep: Sweep, plan: Plan) -> list[str]:
         sources = [source for each in preflights.values() for source in each.builds[part]]
         for source, _ in zip(sources, compile_side_by_side(sources), strict=True):
             compiled(source)
-    return [f"{name}: {note}" for name, preflight in preflights.items() for note in preflight.notes()]
+    notes = [f"{name}: {note}" for name, preflight in preflights.items() for note in preflight.notes()]
+    sound = [name for name, preflight in preflights.items() if says_if_sound and preflight.builds]
+    return notes + [
+        f"{name}: it compiles, and its launches fit this GPU. Measuring it needs a real one." for name in sound
+    ]

@@ -15,8 +15,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "the baseline: a sweep's folder, its id under ./sweeps, or latest. For atlases, also an atlas.json, "
         f"or a reference: {', '.join(reference_atlases())}"
     )
-    completed_by(complete_sweep, parser.add_argument("baseline", metavar="A", help=baseline))
-    completed_by(complete_sweep, parser.add_argument("candidate", metavar="B", help="the sweep to judge against it"))
+    completed_by(_complete, parser.add_argument("baseline", metavar="A", help=baseline))
+    completed_by(_complete, parser.add_argument("candidate", metavar="B", help="the sweep to judge against it"))
     parser.add_argument(
         "--threshold",
         metavar="PCT",
@@ -26,6 +26,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--subset", action="store_true", help="let B leave out points and GPUs that A has")
     parser.add_argument("--json", action="store_true", help="print every difference as JSON, and nothing else")
+
+
+def _complete(prefix: str, **_: object) -> list[str]:
+    return [*complete_sweep(prefix), *reference_atlases()]
 
 
 def main(args: argparse.Namespace) -> int:

@@ -26,7 +26,7 @@ def complete_sweep(prefix: str, **_: Any) -> list[str]:
 
 def complete_override(prefix: str, parsed_args: argparse.Namespace, **_: Any) -> list[str]:
     """A key of the config, or after its `=`, a value or the last one of a list."""
-    from orchestrator.config.catalog import parameter_keys, setting_keys
+    from orchestrator.config.catalog import parameter_keys, setting_keys, workloads_of
     from orchestrator.config.files import ConfigFiles
     from orchestrator.model.errors import InputError
 
@@ -37,7 +37,9 @@ def complete_override(prefix: str, parsed_args: argparse.Namespace, **_: Any) ->
         return []
     keys = setting_keys(files)
     if key.startswith("grid.") and key not in keys:
-        keys |= parameter_keys(files, _workloads_named() or keys["grid.workload"])
+        keys |= parameter_keys(
+            files, _named("workload") or workloads_of(files, _named("experiment")) or keys["grid.workload"]
+        )
     if not equals:
         # One level at a time, as with folders.
         return sorted(
@@ -47,6 +49,7 @@ def complete_override(prefix: str, parsed_args: argparse.Namespace, **_: Any) ->
     return [f"{key}={earlier}{value}" for value in keys.get(key, ()) if value not in re.split(r"[\[,]", earlier)]
 
 
-def _workloads_named() -> list[str]:
-    named = re.findall(r"workload=(\S+)", os.environ.get("COMP_LINE", ""))
+def _named(key: str) -> list[str]:
+    """The values that the line gives a key. The parser does not yet have those after an option."""
+    named = re.findall(rf"{key}=(\S+)", os.environ.get("COMP_LINE", ""))
     return re.findall(r"[\w.-]+", named[-1]) if named else []

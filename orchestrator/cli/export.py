@@ -29,10 +29,13 @@ def main(args: argparse.Namespace) -> int:
     from orchestrator.store.results import read_table
 
     folder = SweepFolder.find(args.sweep)
-    table = read_table(folder)
+    footer, table = read_table(folder)
     if file:
         export_to_file(table, file, file_format)
         print(f"Wrote {counted(len(table), 'row')} of {folder.path.name} to {file}.")
     else:
         WRITERS[file_format](table, sys.stdout.buffer)
+    if footer.remaining != 0:
+        sys.stdout.flush()
+        print(f"{folder.path.name} is unfinished, so these are not all of its rows.", file=sys.stderr)
     return 0

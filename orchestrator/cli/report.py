@@ -1,9 +1,11 @@
 """`cachesweep report`."""
 
 import argparse
+import os
 from pathlib import Path
 
 from orchestrator.cli.arguments import add_sweeps_argument
+from orchestrator.model.errors import InputError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,7 +27,7 @@ def main(args: argparse.Namespace) -> int:
     folders = SweepFolder.find_each(args.sweeps)
 
     from orchestrator.app.report import write_report
-    from orchestrator.store.combining import combined
+    from orchestrator.store.combining import combined, why_not_pooled
     from orchestrator.store.results import read_record
     from orchestrator.terminal.ending import print_combined, print_ending
 
@@ -33,8 +35,12 @@ def main(args: argparse.Namespace) -> int:
         record = combined(list(map(read_record, folders)))
         target = SweepFolder.for_report(args.output or folders[0].path.parent / record.id)
         review = write_report(target, record)
+        if not record.is_pooled:
+            print(f"These stand side by side, since {why_not_pooled(record.parts)}.")
         print_combined(folders, record, review.findings, review.table, review.verdict, target.report)
         return 0
+    if not os.access(folders[0].path, os.W_OK):
+        raise InputError(f"Cannot write to {folders[0].path}. Give another folder with --output, or use `show`.")
     with folders[0].exclusively():
         record = read_record(folders[0], refresh=True)
         review = write_report(folders[0], record)

@@ -7,7 +7,8 @@ from pathlib import Path
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Adds the folder to serve, and the port."""
-    parser.add_argument("output_dir", nargs="?", default="sweeps", metavar="output_dir=PATH", help="default: ./sweeps")
+    parser.add_argument("output_dir", nargs="?", default="sweeps", metavar="OUTPUT_DIR", help="default: ./sweeps")
+    parser.add_argument("--output-dir", dest="named_dir", metavar="DIR", help="the same, as `list` takes it")
     parser.add_argument("--port", type=int, help="default: 5000, or any free port where that is taken")
 
 
@@ -20,5 +21,5 @@ def main(args: argparse.Namespace) -> int:
         print("\n".join(lines), flush=True)
 
     with contextlib.suppress(KeyboardInterrupt):
-        serve_ui(Path(args.output_dir.removeprefix("output_dir=")).expanduser(), args.port, announce)
+        serve_ui(Path(args.named_dir or args.output_dir.removeprefix("output_dir=")).expanduser(), args.port, announce)
     return 0

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.config.files import ConfigFiles, load_mapping, reading
-from orchestrator.config.grid import AXIS_WORDS
+from orchestrator.config.grid import AXIS_WORDS, as_list
 from orchestrator.config.overrides import GROUPS
 from orchestrator.config.workloads import load_workload
 from orchestrator.model.commands import hydra_literal
@@ -110,6 +110,14 @@ def parameter_keys(files: ConfigFiles, names: Sequence[str]) -> dict[str, Sequen
             for axis, parameter in load_workload(files.find("workload", "workload", name)).parameters.items():
                 keys[f"grid.{axis}"] = list(dict.fromkeys((*keys.get(f"grid.{axis}", ()), *_values_of(parameter))))
     return keys
+
+
+def workloads_of(files: ConfigFiles, experiments: Sequence[str]) -> list[str]:
+    """Those in the grid of the first experiment. Empty where it does not load."""
+    with contextlib.suppress(InputError, LookupError, TypeError):
+        named = load_mapping(files.find("experiment", "experiment", experiments[0]))["grid"]["workload"]
+        return list(map(str, as_list("grid.workload", named)))
+    return []
 
 
 def _flattened(prefix: str, mapping: dict[str, Any]) -> Iterator[tuple[str, Sequence[str]]]:

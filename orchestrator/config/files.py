@@ -47,6 +47,8 @@ class ConfigFiles:
             return by_lower_case[0]
         if self.config_dir and (misplaced := sorted(self.config_dir.glob(f"**/{Path(name).name or '-'}.y*ml"))):
             raise InputError(f"{key}: {misplaced[0]} must be named {self.config_dir / group / name}.yaml.")
+        if not self.config_dir and Path(name, group, f"{name}.yaml").is_file():  # As `new` writes it.
+            raise InputError(f"{key}: {name} is not a shipped {group}. For yours, add --config-dir {name}.")
         raise unknown_value(key, name, options)
 
 

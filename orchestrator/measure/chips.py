@@ -73,17 +73,17 @@ class Chip:
         with self.host() as host:
             for kind, base in _base_metrics(host):
                 if wanted in ("", base):
-                    found = call("ProfilerHostGetSubMetrics", host=host, kind=kind, metric=base.encode())
+                    found = call("ProfilerHostGetSubMetrics", host=host, kind=kind, metric=_to_look_up(kind, base))
                     names += [base + each.decode() for each in found.suffixes[: found.count]]
         return names
 
     def descriptions(self, is_wanted: Callable[[str], bool]) -> dict[str, str]:
         """NVIDIA's words for each wanted metric, by its name without a suffix."""
         with self.host() as host:
+            wanted = {base: _to_look_up(kind, base) for kind, base in _base_metrics(host) if is_wanted(base)}
             return {
-                base: call("ProfilerHostGetMetricProperties", host=host, metric=base.encode()).description.decode()
-                for _, base in _base_metrics(host)
-                if is_wanted(base)
+                base: call("ProfilerHostGetMetricProperties", host=host, metric=name).description.decode()
+                for base, name in wanted.items()
             }
 
     def nearest(self, name: str) -> list[str]:
@@ -98,6 +98,11 @@ def _base_metrics(host: int) -> Iterator[tuple[int, str]]:
     for kind in METRIC_KINDS:
         listed = call("ProfilerHostGetBaseMetrics", host=host, kind=kind)
         yield from [(kind, base.decode()) for base in listed.metrics[: listed.metric_count] if b"." not in base]
+
+
+def _to_look_up(kind: int, base: str) -> bytes:
+    """CUDA 12's CUPTI knows a metric only with a suffix, so it gets one that every metric of its kind has."""
+    return (base + (".sum", ".ratio", ".avg.pct_of_peak_sustained_elapsed")[kind]).encode()
 
 
 @cache

@@ -1,5 +1,6 @@
 """Makes one record of several sweeps: pooled where they are parts of one measurement, and else side by side."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -12,7 +13,9 @@ from orchestrator.model.hardware import Node
 from orchestrator.model.journal import StoredGrid, StoredSweep, StoredWorkload
 from orchestrator.model.outcome import FORMAT_1_METHODS
 from orchestrator.model.record import Record
+from orchestrator.model.rows import AXIS_COLUMNS
 from orchestrator.model.sweep import Expectation
+from orchestrator.model.topology import GROUP_APERTURES
 
 # The topology that names the place, for each that leaves it open.
 _PLACED = {"single": "each", "any": "each", "nvlink": "all_pairs", "pcie": "all_pairs"}
@@ -33,10 +36,24 @@ def why_not_pooled(records: Sequence[Record]) -> str | None:
         return reason
     if len(fingerprints) > len(dict(fingerprints)):
         return "a workload differs between them"
-    ran = (each.results.loc[each.results["status"] != "skipped", ["point", *_PLACE]] for each in records)
-    if pd.concat([each.drop_duplicates() for each in ran]).duplicated().any():
-        return "they measured the same points on the same GPU"
+    drivers = {(gpu.uuid, node.driver) for record in records for node in record.nodes for gpu in node.gpus}
+    if len(drivers) > len(dict(drivers)):
+        return "one GPU had different drivers in them"
+    measured = pd.concat(map(_points_measured, records), keys=range(len(records)))
+    if (is_repeated := measured.duplicated(keep=False)).any():
+        alike = measured[is_repeated].groupby(list(measured), dropna=False, sort=False).ngroup()
+        first, second, *_ = (records[number].id for number, _ in alike.index[alike == 0])
+        return f"{first} and {second} measured the same points on the same GPU"
     return None
+
+
+def _points_measured(record: Record) -> pd.DataFrame:
+    """What tells one measurement from another. The word that chose a GPU does not, so a point's id will not do."""
+    rows = record.results[record.results["status"] != "skipped"].drop_duplicates("point")
+    parameters = _union(*(workload.parameters for workload in record.sweep.workloads.values()))
+    points = rows[[*AXIS_COLUMNS, *parameters, *_PLACE]].drop(columns="profiler").astype(object)
+    points["topology"] = rows["topology"].where(rows["topology"].isin(GROUP_APERTURES))
+    return points.drop_duplicates()
 
 
 def _timing_method(record: Record) -> tuple[bool, object]:
@@ -100,26 +117,34 @@ def _with_sweep_axis(parts: Sequence[Record]) -> list[Record]:
     axis = "sweep"
     while any(axis in part.results for part in parts):
         axis += "_"
+    kinds: dict[str, set[tuple[str, ...]]] = defaultdict(set)
+    for name, workload in (each for part in parts for each in part.sweep.workloads.items()):
+        kinds[name].add(workload.axes)
     labelled: list[Record] = []
     for part, label in zip(parts, labels_of(parts), strict=True):
+        # Workloads of one name and with other axes are no versions of each other.
+        names = {name: f"{name} ({label})" if len(kinds[name]) > 1 else name for name in part.sweep.workloads}
         workloads = {
-            name: each.model_copy(update={"axes": (*each.axes, axis), "parameters": each.parameters | {axis: (label,)}})
+            names[name]: each.model_copy(
+                update={"axes": (*each.axes, axis), "parameters": each.parameters | {axis: (label,)}}
+            )
             for name, each in part.sweep.workloads.items()
         }
-        grid = StoredGrid(axes={axis: (label,), **part.sweep.grid.axes})
+        grid = StoredGrid(axes={axis: (label,), **part.sweep.grid.axes, "workload": tuple(names.values())})
         results = part.results.assign(curve=part.results["curve"] + f".{len(labelled)}", **{axis: label})
+        results["workload"] = results["workload"].replace(names)
         sweep = part.sweep.model_copy(update={"workloads": workloads, "grid": grid})
         labelled.append(replace(part, sweep=sweep, results=results))
     return labelled
 
 
 def labels_of(records: Sequence[Record]) -> list[str]:
-    """The shortest of their names, tags and ids that tells them all apart."""
+    """A tag's values, or else their names or the ends of their ids: the first that tells them all apart."""
     tags = [record.sweep.tags for record in records]
     differing = [name for name in tags[0] if len({each.get(name) for each in tags}) == len(tags)]
     candidates = (
-        [record.sweep.name for record in records],
         *([each.get(name, "") for each in tags] for name in differing),
+        [record.sweep.name for record in records],
         [record.id.rpartition("-")[2] for record in records],
     )
     numbered = [f"{record.id} #{number}" for number, record in enumerate(records, start=1)]
@@ -132,7 +157,8 @@ def _joined_rows(parts: Sequence[Record]) -> pd.DataFrame:
     has_run = rows["status"] != "skipped"
     is_open = rows["topology"].isin(_PLACED)
     places = (rows["gpu_uuid"].fillna("") + "/" + rows["peer_gpu"].astype("string").fillna("")).astype(str)
-    if (places[is_open & has_run].groupby(rows["gpu_model"]).nunique() > 1).any() and _differ_in_gpus(parts):
+    has_like_gpus = (places[has_run].groupby(rows["gpu_model"]).nunique() > 1).any()
+    if (has_like_gpus and _differ_in(parts, "gpu_uuid")) or _differ_in(parts, "topology"):
         topology = rows["topology"].replace(_PLACED).mask(rows["peer_gpu"].notna(), "all_pairs")
         number = pd.Series(pd.factorize(places)[0], rows.index).astype(str)
         rows["topology"] = rows["topology"].mask(is_open, topology)
@@ -143,24 +169,23 @@ def _joined_rows(parts: Sequence[Record]) -> pd.DataFrame:
     return rows[~is_spare].sort_values(["workload", "curve", "footprint"], kind="stable", ignore_index=True)
 
 
-def _differ_in_gpus(parts: Sequence[Record]) -> bool:
-    return len({frozenset(part.results["gpu_uuid"].dropna()) for part in parts}) > 1
+def _differ_in(parts: Sequence[Record], column: str) -> bool:
+    return len({frozenset(part.results[column].dropna()) for part in parts}) > 1
 
 
 def _joined_nodes(nodes: Iterable[Node]) -> tuple[Node, ...]:
     joined: dict[tuple[str, str], Node] = {}
+    versions: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
     for node in nodes:
         known = joined.setdefault((node.name, node.gpus[0].model), node)
         gpus = {gpu.index: gpu for gpu in (*known.gpus, *node.gpus)}
         links = {(link.accessor, link.owner): link for link in (*known.links, *node.links)}
-        software = {
-            name: " and ".join(dict.fromkeys((known.software.get(name, version), version)))
-            for name, version in node.software.items()
-        }
+        for name, version in node.software.items():
+            versions[node.name, name][version] = None
         whole = {
             "gpus": tuple(gpus[index] for index in sorted(gpus)),
             "links": tuple(links.values()),
-            "software": known.software | software,
+            "software": {name: " and ".join(versions[node.name, name]) for name in known.software | node.software},
             "unusable_gpus": known.unusable_gpus | node.unusable_gpus,
         }
         joined[node.name, node.gpus[0].model] = known.model_copy(update=whole)

@@ -47,7 +47,7 @@ class SweepFolder:
 
     @classmethod
     def find(cls, given: str | os.PathLike[str]) -> "SweepFolder":
-        """From a sweep's folder, a file in it, its id under ./sweeps, `latest`, or `OUTPUT_DIR/latest`."""
+        """From a sweep's folder, a file in it, its id under ./sweeps or that id's end, `latest`, or `DIR/latest`."""
         path = Path(given).expanduser()
         for candidate in (path, path.parent if path.is_file() else path, DEFAULT_OUTPUT_DIR / path):
             if (candidate / _JOURNAL).is_file():
@@ -57,14 +57,18 @@ class SweepFolder:
             if not (sweeps := cls.all_in(output_dir)):
                 raise InputError(f"{given}: there is no sweep in {output_dir}. For another folder, write DIR/latest.")
             return cls(sweeps[-1].path.resolve())
+        if len(ending := [each for each in cls.all_in(DEFAULT_OUTPUT_DIR) if each.path.name.endswith(f"-{path}")]) == 1:
+            return cls(ending[0].path.resolve())
         nearby = cls.all_in(path) or cls.all_in(DEFAULT_OUTPUT_DIR)
         hint = f" The latest sweep there is {nearby[-1].path}." if nearby else ""
         raise InputError(f"{given} is not a sweep: it has no {_JOURNAL}.{hint}")
 
     @classmethod
     def find_each(cls, given: Sequence[str]) -> list["SweepFolder"]:
-        """Each sweep once, however often it is named. With none given, the latest."""
-        return list(dict.fromkeys(map(cls.find, given or [LATEST])))
+        """Each sweep once, or with none given the latest. It passes over what else `OUTPUT_DIR/*` gives of ours."""
+        paths = ((each, Path(each).expanduser()) for each in given)
+        sweeps = [each for each, path in paths if not _is_ours_and_no_sweep(path)]
+        return list(dict.fromkeys(map(cls.find, sweeps or given or [LATEST])))
 
     @classmethod
     def for_report(cls, path: Path) -> "SweepFolder":
@@ -186,3 +190,8 @@ class SweepFolder:
                 partial.replace(path)
             finally:
                 partial.unlink(missing_ok=True)
+
+
+def _is_ours_and_no_sweep(path: Path) -> bool:
+    is_beside_sweeps = path.name in ("mlflow.db", "mlartifacts", "mlruns", "functions") and path.exists()
+    return (is_beside_sweeps or (path / _REPORT_MARK).exists()) and not (path / _JOURNAL).exists()

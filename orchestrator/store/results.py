@@ -40,12 +40,13 @@ def read_record(folder: SweepFolder, refresh: bool = False, only: Collection[str
     return _record(footer, [table.select(_kept(table.column_names, footer.start, only))])
 
 
-def read_table(folder: SweepFolder) -> pa.Table:
-    """Only the rows, which need no pandas."""
+def read_table(folder: SweepFolder) -> tuple[Footer, pa.Table]:
+    """As `read_record`, but without pandas."""
     with contextlib.suppress(OSError, ValueError), folder.results.open("rb") as file:
-        if _usable_footer(folder, stored := pq.ParquetFile(file)):
-            return stored.read().replace_schema_metadata()
-    return _from_journal(folder)[1].replace_schema_metadata()
+        if footer := _usable_footer(folder, stored := pq.ParquetFile(file)):
+            return footer, stored.read().replace_schema_metadata()
+    footer, table = _from_journal(folder)
+    return footer, table.replace_schema_metadata()
 
 
 def _usable_footer(folder: SweepFolder, stored: pq.ParquetFile) -> Footer | None:

@@ -17,7 +17,7 @@ from standin import make_node
 
 import cachesweep as api
 from orchestrator.app.planning import load_sweep, preview
-from orchestrator.cli.main import dispatch
+from orchestrator.cli.main import _COMMANDS, dispatch
 from orchestrator.model.errors import InputError
 from orchestrator.model.outcome import Outcome
 from orchestrator.store.folder import SweepFolder
@@ -63,7 +63,7 @@ def say(cwd, monkeypatch, capfd):
 
 
 def test_latest_is_the_last_to_start(cwd, say, tmp_path):
-    assert SweepFolder.find("latest").path.name == "a-failed"
+    assert SweepFolder.find("latest").path.name == SweepFolder.find("failed").path.name == "a-failed"
     assert list(api.load(cwd / "sweeps" / "latest").query("status == 'failed'").footprint) == [2 * MIB]
     assert f"there is no sweep in {tmp_path}" in say("export", tmp_path / "latest", "-", status=2)
 
@@ -82,7 +82,10 @@ def test_list_gives_each_sweeps_state_points_tags_and_verdict(cwd, say):
         _, line = say("list", "sweeps", "commit=01e1").splitlines()
     assert line.split()[:4] == ["b-cut", "running", "3", "ok"]
     assert "matches" in say("list", "sweeps", "commit=01")
-    assert [line.split()[0] for line in say("list", "sweeps", "FAILED").splitlines()] == ["sweep", "a-failed"]
+    assert [line.split()[0] for line in say("list", "FAILED", f"output_dir={cwd}/sweeps").splitlines()] == [
+        "sweep",
+        "a-failed",
+    ]
 
 
 def test_show_prints_what_is_stored_and_changes_no_file(cwd, say):
@@ -92,7 +95,7 @@ def test_show_prints_what_is_stored_and_changes_no_file(cwd, say):
     assert "3 points: 2 ok, 0 skipped, 1 failed." in said
     assert "a-failed --retry-failed" in said
     in_turn = say("show", "b-cut", "c-done", "sweeps/c-done/report.html")
-    assert "since they measured the same points on the same GPU" in in_turn
+    assert "measured the same points on the same GPU" in in_turn
     assert (in_turn.count("3 points: 3 ok"), in_turn.count("Report: "), in_turn.count("was cut off")) == (2, 1, 1)
     assert {file: file.stat().st_mtime_ns for file in cwd.rglob("*")} == before
     with SweepFolder(cwd / "sweeps" / "b-cut").exclusively():
@@ -106,7 +109,8 @@ def test_a_report_of_several_nodes_has_a_folder_of_its_own(say, tmp_path):
     (report,) = tmp_path.glob("*/report.html")
     assert report.parent not in folders
     assert f"Report: {report}" in said
-    assert say("report", *folders) == said
+    (tmp_path / "mlartifacts").mkdir()
+    assert say("report", *sorted(tmp_path.iterdir(), key=lambda each: each != folders[0])) == said
     assert len(json.loads(say("list", "--output-dir", tmp_path, "--json"))) == 2
     for taken in (folders[0], tmp_path):
         assert "holds other files" in say("report", *folders, "--output", taken, status=2)
@@ -137,14 +141,11 @@ def test_list_describes_what_a_sweep_can_use(say, tmp_path):
     assert "sm_latency" not in say("list", "workloads", "bandwidth")
 
 
-def test_list_finds_the_counters_of_every_chip_by_parts_of_their_names(say):
-    found = {
-        each["name"]: each["description"]
-        for each in json.loads(say("list", "counters", "DRAM__bytes", "read", "--json"))
-    }
-    assert found.keys() >= {"default", "dram__bytes_read", "dram__bytes_op_read"}
-    assert "dram__bytes_write" not in found
-    assert "bytes read from DRAM" in found["dram__bytes_read"]
+@pytest.mark.parametrize("command", _COMMANDS)
+def test_every_command_has_its_help(command, capsys):
+    with pytest.raises(SystemExit, match="0"):
+        dispatch([command, "--help"])
+    assert capsys.readouterr().out.startswith(f"usage: cachesweep {command} ")
 
 
 @pytest.mark.parametrize("sweep", ["a-failed", "b-cut"])
@@ -152,10 +153,12 @@ def test_every_export_has_the_rows_exactly(say, tmp_path, sweep):
     rows = api.load(sweep)
     expected = [{name: None if pd.isna(v) else v for name, v in row.items()} for row in rows.to_dict("records")]
     for name in ("rows.JSON", "rows.parquet"):
-        assert "Wrote 3 rows" in say("export", sweep, tmp_path / name)
+        said = say("export", sweep, tmp_path / name)
+        assert ("Wrote 3 rows" in said, "unfinished" in said) == (True, sweep == "b-cut")
     assert json.loads((tmp_path / "rows.JSON").read_bytes()) == expected
     pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "rows.parquet").convert_dtypes(), rows.convert_dtypes())
-    for row, cells in zip(expected, csv.DictReader(io.StringIO(say("export", sweep, "-"))), strict=True):
+    said = say("export", sweep, "-").partition("b-cut is unfinished")[0]
+    for row, cells in zip(expected, csv.DictReader(io.StringIO(said)), strict=True):
         assert (float(cells["time_ns"]) if cells["time_ns"] else None, cells["peer_gpu"]) == (row["time_ns"], "")
         assert cells["reason"] == (f"'{FORMULA}" if row["reason"] else "")
 
@@ -217,6 +220,8 @@ def test_a_tag_that_would_not_arrive_whole_is_refused(override, why):
         ("plan grid.aperture=device,", {"device,sysmem", "device,peer", "device,auto"}),
         ("run grid.workload=read grid.lo", {"grid.load=", "grid.loops="}),
         ("run grid.workload=atomic grid.op=", {"add", "cas", "red"}),
+        ("run experiment=hierarchy grid.ac", {"grid.access="}),
+        ("compare h", {"h100", "h200"}),
         ("resume latest --re", {"--retry-failed"}),
         ("show ", {"latest", "a-failed", "b-cut", "c-done"}),
     ],

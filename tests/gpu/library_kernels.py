@@ -121,7 +121,8 @@ def measure(names, *overrides):
     span = make_plan(sweep, [backend.describe(sweep.profiler)]).spans[0]
     curve = next(iter(span.points())).curve
     points = tuple(Point(curve.model_copy(update={"id": name, "workload": "call"}), None) for name in names)
-    workloads = {"call": types.SimpleNamespace(IS_PROGRAM=False, RUNS_PYTHON=False, pattern="chase", prepare=Called)}
+    kind = {"IS_PROGRAM": False, "RUNS_PYTHON": False, "pattern": "chase"}
+    workloads = {"call": types.SimpleNamespace(**kind, builds=lambda *_: set(), prepare=Called)}
     job = replace(Job.of(sweep, span.sites[0], [], "."), points=points, workloads=workloads, seconds=600)
     return {each.curve: each.model_dump(mode="json") for each in backend.run(job, lambda _: None).outcomes}
 

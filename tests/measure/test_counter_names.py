@@ -2,6 +2,7 @@
 
 import pytest
 
+from orchestrator.app.listing import choices_of
 from orchestrator.app.planning import load_sweep
 from orchestrator.measure import counter_names
 from orchestrator.measure.chips import Chip, schedule
@@ -69,3 +70,10 @@ def test_without_cupti_only_full_names_are_taken(monkeypatch):
     assert list(sweep_with("sm__inst_executed.sum").counters) == ["sm__inst_executed.sum"]
     with pytest.raises(InputError, match="Give full names"):
         sweep_with("sm__inst_executed")
+
+
+def test_list_finds_the_counters_of_every_chip_by_parts_of_their_names():
+    found = {each.name: each.description for each in choices_of("counters", None, ["DRAM__bytes", "read"])}
+    assert found.keys() >= {"default", "dram__bytes_read", "dram__bytes_op_read"}
+    assert "dram__bytes_write" not in found
+    assert "bytes read from DRAM" in found["dram__bytes_read"]

@@ -43,11 +43,23 @@ def test_nodes_that_share_a_host_name_stay_apart(made):
 
 
 def test_the_same_points_on_the_same_gpu_are_never_pooled(made):
-    parts = [made(*READS, SIZES, f"tags.build={name}") for name in ("old", "new")]
-    assert why_not_pooled(parts) == "they measured the same points on the same GPU"
+    parts = [made(*READS, SIZES, f"tags.build={name}", f"name=n{name}") for name in ("old", "new")]
+    assert why_not_pooled(parts) == f"{parts[0].id} and {parts[1].id} measured the same points on the same GPU"
+    assert "the same points" in why_not_pooled([parts[0], made(*READS, "grid.footprint=64MiB", "grid.topology=each")])
     record = combined(parts)
     assert sorted(lines_of(record).labels) == ["read sweep=new", "read sweep=old"]
     assert (record.is_pooled, record.results.point.nunique()) == (False, 6)
+
+
+def test_one_gpu_under_two_drivers_is_never_pooled(made):
+    upgraded = make_node().model_copy(update={"software": {"driver": "590"}})
+    parts = [
+        made(*READS, SIZES),
+        made(*READS, "grid.footprint=1MiB", nodes=[upgraded]),
+        made(*READS, "grid.footprint=2MiB"),
+    ]
+    assert why_not_pooled(parts) == "one GPU had different drivers in them"
+    assert combined(parts).nodes[0].driver == "none and 590"
 
 
 def test_acceptance_judges_each_node_against_the_others_and_misses_what_a_part_missed(made):
