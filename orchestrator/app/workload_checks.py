@@ -21,7 +21,11 @@ def check_workloads(sweep: Sweep, plan: Plan, says_if_sound: bool = False) -> li
         for source, _ in zip(sources, compile_side_by_side(sources), strict=True):
             compiled(source)
     notes = [f"{name}: {note}" for name, preflight in preflights.items() for note in preflight.notes()]
-    sound = [name for name, preflight in preflights.items() if says_if_sound and preflight.builds]
+    sound = [
+        name
+        for name, preflight in preflights.items()
+        if says_if_sound and preflight.builds and not sweep.workloads[name].is_shipped(name)
+    ]
     return notes + [
         f"{name}: it compiles, and its launches fit this GPU. Measuring it needs a real one." for name in sound
     ]

@@ -56,8 +56,8 @@ def _kernel_from_1(launch: Json, bytes_moved: float | None) -> Json:
     return launch | {"timing": {"time_ns": time_ns, "timed": "ncu"} if time_ns else None, "bytes_moved": bytes_moved}
 
 
-def _from_2(line: Json) -> Json:
-    """Format 3 adds fields, and columns whose names an earlier sweep may have given to a parameter."""
+def _with_new_columns(line: Json) -> Json:
+    """The next format adds fields, and columns whose names an earlier sweep may have given to a parameter."""
 
     def free(name: str) -> str:
         return f"{name}_parameter" if name in FIXED_COLUMNS and name not in AXIS_COLUMNS else name
@@ -80,4 +80,4 @@ def _unchanged(line: Json) -> Json:
     return line
 
 
-_FROM: dict[int, Callable[[Json], Json]] = {1: _from_1, 2: _from_2, 3: _unchanged, 4: _unchanged}
+_FROM: dict[int, Callable[[Json], Json]] = {1: _from_1, 2: _with_new_columns, 3: _unchanged, 4: _with_new_columns}

@@ -177,6 +177,8 @@ def test_new_writes_a_workload_that_plans_by_the_command_that_it_prints(say, tmp
     _, _, _, config_dir, experiment = shlex.split(say("new", "int", "--kind", kind, "-cd", folder).split("it: ")[1])
     _, plan = preview(load_sweep([experiment, *STAND_IN], type(folder)(config_dir))[0])
     assert (plan.size, plan.skips, plan.notes) == (points, [], [])
+    _, played = preview(load_sweep([experiment, "cluster=recorded"], folder)[0])
+    assert [note.split(",")[0] for note in played.notes] == ["int: it compiles"] * (kind == "kernel")
     edited = folder / "workload" / "int.yaml"
     edited.write_text("mine")
     assert "exists" in say("new", "int", "--kind", kind, "-cd", folder, status=2)
