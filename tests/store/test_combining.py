@@ -9,7 +9,7 @@ from standin import make_node
 
 from orchestrator.experiments.acceptance import judge
 from orchestrator.findings.summary import findings_of
-from orchestrator.report.lines import lines_of
+from orchestrator.report.lines import LINE, lines_of
 from orchestrator.store.combining import combined, why_not_pooled
 from orchestrator.store.results import read_record
 
@@ -33,7 +33,10 @@ def test_one_sweep_from_each_node_reads_as_one_sweep_over_all(made):
 def test_sweeps_of_one_gpu_join_into_its_curves(made):
     parts = made(*READS, SIZES), made(*READS, "grid.footprint=1MiB"), made(*READS, SIZES, "grid.aperture=sysmem")
     lines = lines_of(combined(parts))
-    assert {label: len(rows) for label, rows in lines.each()} == {"read device": 4, "read sysmem": 3}
+    assert {lines.labels[line]: len(rows) for line, rows in lines.rows.groupby(LINE)} == {
+        "read device": 4,
+        "read sysmem": 3,
+    }
 
 
 def test_nodes_that_share_a_host_name_stay_apart(made):
