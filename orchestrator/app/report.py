@@ -10,7 +10,7 @@ from orchestrator import experiments
 from orchestrator.compare.outliers import outliers
 from orchestrator.findings.summary import findings_of
 from orchestrator.model.atlas import ATLAS_FILE, Atlas, Survey
-from orchestrator.model.finding import Finding, RowKey
+from orchestrator.model.finding import Finding
 from orchestrator.model.record import Record
 from orchestrator.model.text import printable
 from orchestrator.model.verdict import VERDICT_FILE, Verdict
@@ -27,7 +27,7 @@ from orchestrator.report.roofline import rooflines_of
 from orchestrator.report.summary import render_summary
 from orchestrator.report.tables import TextTable, figure_table, short_table
 from orchestrator.store.atlas_file import atlas_json, plot_file
-from orchestrator.store.combining import labels_of
+from orchestrator.store.combining import keys_in_combined, labels_of
 from orchestrator.store.folder import SweepFolder
 from orchestrator.tracking.run_contents import FINDINGS_FILE
 
@@ -94,19 +94,12 @@ def _reviewed(record: Record, survey: Survey) -> tuple[Review, Contents]:
 def _findings_of_parts(record: Record) -> list[Finding]:
     """Each sweep's own findings under its label, with every sweep's first finding ahead of the others."""
     curves = record.results["curve"].unique().tolist()
-
-    def keys_here(key: RowKey, part: int) -> Iterator[RowKey]:
-        # Combining adds the sweep's number to a curve's id, and may add its place's.
-        for curve in curves:
-            if f"{curve}.".startswith(f"{key.curve}.{part}."):
-                yield replace(key, curve=curve, point=curve + key.point.removeprefix(key.curve))
-
     by_part = [
         [
             replace(
                 finding,
                 summary=f"{printable(label)}: {finding.summary}",
-                quoted=tuple(here for key in finding.quoted for here in keys_here(key, number)),
+                quoted=tuple(here for key in finding.quoted for here in keys_in_combined(key, number, curves)),
             )
             for finding in review_of(part).findings
         ]

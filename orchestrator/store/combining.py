@@ -9,6 +9,7 @@ import pandas as pd
 
 from orchestrator.model.base import Scalar, digest
 from orchestrator.model.errors import InputError
+from orchestrator.model.finding import RowKey
 from orchestrator.model.hardware import Node
 from orchestrator.model.journal import StoredGrid, StoredSweep, StoredWorkload
 from orchestrator.model.outcome import FORMAT_1_METHODS
@@ -136,6 +137,12 @@ def _with_sweep_axis(parts: Sequence[Record]) -> list[Record]:
         sweep = part.sweep.model_copy(update={"workloads": workloads, "grid": grid})
         labelled.append(replace(part, sweep=sweep, results=results))
     return labelled
+
+
+def keys_in_combined(key: RowKey, part: int, curves: Iterable[str]) -> list[RowKey]:
+    """Where a row of the sweep at place `part` is among the `curves` of sweeps that stand side by side."""
+    own = (curve for curve in curves if f"{curve}.".startswith(f"{key.curve}.{part}."))
+    return [replace(key, curve=curve, point=curve + key.point.removeprefix(key.curve)) for curve in own]
 
 
 def labels_of(records: Sequence[Record]) -> list[str]:

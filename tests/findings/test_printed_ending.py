@@ -126,7 +126,7 @@ def test_asked_counters_are_printed_and_in_the_summary(tmp_path, capsys):
     assert re.search(
         rf"footprint +{INSTRUCTIONS}\nread +1 MiB +32,768\nread +4 MiB +131,072\n", capsys.readouterr().out
     )
-    assert "131,072 |" in render_summary(record, findings, None)
+    assert "131,072&emsp; |" in render_summary(record, findings, None)
 
 
 def test_many_counters_get_a_row_each():
