@@ -8,7 +8,16 @@ from collections.abc import Iterator
 @contextlib.contextmanager
 def uninterrupted() -> Iterator[None]:
     """Raises an interrupt only afterwards. A second one is raised at once."""
-    held = []
+    with interrupts_held() as held:
+        yield
+    if held:
+        raise KeyboardInterrupt
+
+
+@contextlib.contextmanager
+def interrupts_held() -> Iterator[list[int]]:
+    """Notes the signal of a first interrupt in the list that it gives, and raises only a second."""
+    held: list[int] = []
 
     def hold(number: int, _: object) -> None:
         held.append(number)
@@ -19,9 +28,7 @@ def uninterrupted() -> Iterator[None]:
     for each in stopping:
         signal.signal(each, hold)
     try:
-        yield
+        yield held
     finally:
         for each in stopping:
             signal.signal(each, signal.default_int_handler)
-    if held:
-        raise KeyboardInterrupt

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Self
 from orchestrator.app.baseline import baseline_for
 from orchestrator.app.claiming import Claims
 from orchestrator.app.head_start import HeadStart
+from orchestrator.app.interrupts import interrupts_held
 from orchestrator.app.measuring import Measuring, Observer
 from orchestrator.app.planning import refuse_if_empty, refuse_if_narrower
 from orchestrator.app.recorder import Recorder
@@ -115,13 +116,15 @@ def run_sweep(
             interrupted = True
         except OutOfTimeError as error:
             observer.tell(f"Stopping. {error}")
-        reviewing = recorder.end(unseen + sum(len(span.footprints) for span in measuring.missing()))
-        if uploader:
-            reviewing.add_done_callback(lambda _: uploader.end_input())
-        if not session_cluster:
-            cluster.close()  # Ray stops while the report is written and MLflow gets the last files.
-        record, review = reviewing.result()
-        return Ending(folder, record, review, upload_from(uploader, observer), interrupted)
+        # Slurm's signal can come after it has ended the nodes, and so the measuring.
+        with interrupts_held() as held:
+            reviewing = recorder.end(unseen + sum(len(span.footprints) for span in measuring.missing()))
+            if uploader:
+                reviewing.add_done_callback(lambda _: uploader.end_input())
+            if not session_cluster:
+                cluster.close()  # Ray stops while the report is written and MLflow gets the last files.
+            record, review = reviewing.result()
+        return Ending(folder, record, review, upload_from(uploader, observer), interrupted or bool(held))
 
 
 def upload_from(uploader: Uploader | None, observer: Observer) -> Upload | None:

@@ -9,6 +9,7 @@ from typing import Any
 import ray
 from ray.exceptions import RayError
 
+from orchestrator.cluster.head_calls import kill_agent
 from orchestrator.cluster.members import Member
 from orchestrator.model.hardware import Site
 from orchestrator.model.outcome import BatchResult
@@ -145,7 +146,7 @@ class Dispatcher:
             self._ping(member)
         else:
             self._tell(f"Lost {name}. {why}")
-            ray.kill(member.agent)
+            kill_agent(member.agent)
             self._returning.discard(name)
             self.lost_gpus |= {gpu.uuid for gpu in member.node.gpus}
             del self._members[name]

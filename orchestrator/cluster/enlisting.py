@@ -8,6 +8,7 @@ from typing import Any, Self
 import ray
 from ray.exceptions import RayError
 
+from orchestrator.cluster.head_calls import kill_agent
 from orchestrator.cluster.members import Member, on_node, start_agent
 from orchestrator.model.errors import CachesweepError, InputError
 from orchestrator.model.sweep import Expectation, Sweep
@@ -73,7 +74,7 @@ class Enlistment:
             {key: agents[key].describe.remote(self._sweep.profiler) for key in started}, START_TIMEOUT_S
         )
         for key in agents.keys() - nodes.keys():
-            ray.kill(agents[key])
+            kill_agent(agents[key])
         return [Member(node, key, gpus[key], module, None, agents[key]) for key, node in nodes.items()]
 
     def _gather(self, refs: Mapping[str, Any], describing_s: float | None = None) -> dict[str, Any]:

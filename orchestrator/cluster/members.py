@@ -7,6 +7,7 @@ import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from orchestrator.cluster.agent import Agent
+from orchestrator.cluster.head_calls import kill_agent, living_nodes
 from orchestrator.model.hardware import Gpu, Node
 from orchestrator.worker.process import START_TIMEOUT_S, Worker
 
@@ -27,7 +28,7 @@ class Member:
 
     def replace_agent(self) -> None:
         """Kills the agent, and starts another on the same node."""
-        ray.kill(self.agent)
+        kill_agent(self.agent)
         self.agent = start_agent(self.ray_node, self.granted_gpus, self.worker_module, self.env, self.node)
 
     def rename(self, name: str) -> None:
@@ -36,7 +37,7 @@ class Member:
 
     def is_alive(self) -> bool:
         """Whether Ray still counts the node as alive."""
-        return any(each["NodeID"] == self.ray_node and each["Alive"] for each in ray.nodes())
+        return self.ray_node in living_nodes()
 
 
 def on_node(ray_node: str) -> dict[str, Any]:

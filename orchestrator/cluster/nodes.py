@@ -173,10 +173,12 @@ class Cluster:
         """Waits briefly for the workers to end, so that the GPUs are free when we return."""
         import ray
 
+        from orchestrator.cluster.head_calls import kill_agent
+
         closing = [member.agent.close.remote() for member in self._members]
         ray.wait(closing, num_returns=len(closing), timeout=_CLOSE_TIMEOUT_S)
         for member in self._members:
-            ray.kill(member.agent)
+            kill_agent(member.agent)
 
 
 def _cluster_of(sweep: Sweep, roster: "Roster", stack: contextlib.ExitStack) -> Cluster:

@@ -7,6 +7,7 @@ from typing import Any
 import ray
 
 from orchestrator.cluster.enlisting import Enlistment, Roster
+from orchestrator.cluster.head_calls import living_nodes
 from orchestrator.model.errors import InputError
 from orchestrator.model.sweep import Sweep
 
@@ -15,7 +16,7 @@ _RELEASE_WAIT_S = 3
 
 def gpu_hosts() -> dict[str, Any]:
     """Ray's entry for each live node with a GPU, by its id."""
-    return {each["NodeID"]: each for each in ray.nodes() if each["Alive"] and each["Resources"].get("GPU")}
+    return {key: each for key, each in living_nodes().items() if each["Resources"].get("GPU")}
 
 
 def enlist_ray_cluster(sweep: Sweep) -> Roster:

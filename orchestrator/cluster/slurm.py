@@ -7,10 +7,9 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 
-import ray
-
 from orchestrator.cluster.connection import own_address_towards, private_ray
 from orchestrator.cluster.enlisting import Enlistment, Roster
+from orchestrator.cluster.head_calls import living_nodes
 from orchestrator.cluster.slurm_job import SlurmJob, SlurmNode
 from orchestrator.cluster.slurm_steps import Steps
 from orchestrator.model.plurals import counted
@@ -54,7 +53,7 @@ def _await_nodes(
     """Waits for the steps' nodes to join Ray, and gives the names of those that did, by Ray's id."""
     began, has_told = time.monotonic(), False
     while True:
-        joined = {each["NodeID"]: each["NodeName"] for each in ray.nodes() if each["Alive"]}
+        joined = {key: each["NodeName"] for key, each in living_nodes().items()}
         coming = sorted(name for name in wanted - set(joined.values()) if not steps.has_ended(name))
         if not coming or time.monotonic() - began > timeout_s:
             return {key: name for key, name in joined.items() if name in wanted}

@@ -6,6 +6,7 @@ import shlex
 import shutil
 import signal
 import subprocess
+import threading
 
 import pytest
 from harness import (
@@ -29,6 +30,7 @@ from standin import make_node
 import cachesweep as api
 from orchestrator.app.interrupts import uninterrupted
 from orchestrator.app.planning import load_sweep, plan_on
+from orchestrator.cluster import head_calls
 from orchestrator.model.commands import command_for_point
 from orchestrator.model.errors import InputError
 from orchestrator.model.journal import StoredSweep
@@ -188,6 +190,25 @@ def test_a_journal_that_cannot_be_read_says_why(tmp_path, journal, message):
     (tmp_path / "journal.jsonl").write_text(journal)
     with pytest.raises(InputError, match=message):
         api.load(tmp_path)
+
+
+def test_an_interrupt_ends_the_wait_for_a_head_that_does_not_answer(monkeypatch):
+    released = threading.Event()
+
+    def unanswered():
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])  # As deaf as Ray's own wait.
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        released.wait(20)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
+        raise AssertionError("the interrupt waited for the answer")
+
+    monkeypatch.setattr(head_calls.ray, "nodes", unanswered)
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    with pytest.raises(KeyboardInterrupt) as raised:
+        head_calls.living_nodes()
+    signal.signal(signal.SIGINT, before)
+    released.set()
+    assert "unanswered" not in [each.name for each in raised.traceback]
 
 
 def test_an_interrupt_waits_for_the_step_unless_it_is_repeated():

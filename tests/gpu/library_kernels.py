@@ -3,7 +3,6 @@
 import ctypes
 import json
 import sys
-import types
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -17,6 +16,7 @@ from orchestrator.gpu.compiler import KernelSource, compiled
 from orchestrator.measure.backend import GpuBackend
 from orchestrator.model.operation import Declaration, Operation
 from orchestrator.model.work import Job, Point
+from orchestrator.model.workload import Workload
 from orchestrator.planning.planner import make_plan
 
 N = 2**22
@@ -115,14 +115,23 @@ class Called(Operation):
         return self
 
 
+class Calls(Workload):
+    def _unplanned(self, *_):
+        raise NotImplementedError
+
+    load = names_that_act = check_names = apertures = summary = _unplanned
+
+    def prepare(self, point, job, workspace):
+        return Called(point, job, workspace)
+
+
 def measure(names, *overrides):
     backend = GpuBackend()
     sweep, _ = compose_sweep(["grid.workload=read", "grid.footprint=1MiB", "grid.cache_control=all", *overrides], None)
     span = make_plan(sweep, [backend.describe(sweep.profiler)]).spans[0]
     curve = next(iter(span.points())).curve
     points = tuple(Point(curve.model_copy(update={"id": name, "workload": "call"}), None) for name in names)
-    kind = {"IS_PROGRAM": False, "RUNS_PYTHON": False, "pattern": "chase"}
-    workloads = {"call": types.SimpleNamespace(**kind, builds=lambda *_: set(), prepare=Called)}
+    workloads = {"call": Calls(pattern="chase")}
     job = replace(Job.of(sweep, span.sites[0], [], "."), points=points, workloads=workloads, seconds=600)
     return {each.curve: each.model_dump(mode="json") for each in backend.run(job, lambda _: None).outcomes}
 
