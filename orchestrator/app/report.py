@@ -92,7 +92,7 @@ def _reviewed(record: Record, survey: Survey) -> tuple[Review, Contents]:
 
 
 def _findings_of_parts(record: Record) -> list[Finding]:
-    """Each sweep's own findings under its label, with every sweep's first finding ahead of the others."""
+    """Each sweep's own findings under its label, with every sweep's first finding ahead, and failures first."""
     curves = record.results["curve"].unique().tolist()
     by_part = [
         [
@@ -105,7 +105,8 @@ def _findings_of_parts(record: Record) -> list[Finding]:
         ]
         for number, (label, part) in enumerate(zip(labels_of(record.parts), record.parts, strict=True))
     ]
-    return [*(own[0] for own in by_part), *(finding for own in by_part for finding in own[1:])]
+    verdicts = sorted((own[0] for own in by_part), key=lambda finding: finding.level != "problem")
+    return [*verdicts, *(finding for own in by_part for finding in own[1:])]
 
 
 def _with_charts(contents: Contents) -> Contents:

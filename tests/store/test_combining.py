@@ -7,6 +7,7 @@ from fleets import Faults, MadeNode
 from made_sweeps import READS, made_folder, measured
 from standin import make_node
 
+from orchestrator.app.report import review_of
 from orchestrator.experiments.acceptance import judge
 from orchestrator.findings.summary import findings_of
 from orchestrator.report.lines import LINE, lines_of
@@ -73,4 +74,5 @@ def test_acceptance_judges_each_node_against_the_others_and_misses_what_a_part_m
 
     parts = [accepted("a"), accepted("b"), accepted("c", "expect.nodes=2"), accepted("d", slow_gpus={0: 0.85})]
     assert judge(parts[3]).passed
+    assert "FAIL: 1 missing node" in review_of(combined([parts[0], accepted("a"), parts[2]])).findings[0].summary
     assert [node.name for node in judge(combined(parts)).failed] == ["1 missing node", "d"]
