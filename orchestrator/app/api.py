@@ -128,11 +128,10 @@ def _result(running: Session, overrides: Sequence[str], config_dir: Path | None,
     finally:
         importing.join()
     from orchestrator.store.results import read_record
-    from orchestrator.tracking.run_contents import FINDINGS_FILE
     from orchestrator.tracking.uploader import Upload
 
     record, upload = read_record(folder), Upload.of(folder)
-    findings = list(map(Finding.from_json, json.loads((folder.path / FINDINGS_FILE).read_bytes())["findings"]))
+    findings = list(map(Finding.from_json, json.loads(folder.findings.read_bytes())["findings"]))
     link = upload.link if upload else None
     passed = json.loads(file.read_bytes())["passed"] if (file := folder.path / VERDICT_FILE).exists() else None
     atlas = json.loads(file.read_bytes()) if (file := folder.path / ATLAS_FILE).exists() else None

@@ -29,7 +29,6 @@ from orchestrator.report.tables import TextTable, figure_table, short_table
 from orchestrator.store.atlas_file import atlas_json, plot_file
 from orchestrator.store.combining import keys_in_combined, labels_of
 from orchestrator.store.folder import SweepFolder
-from orchestrator.tracking.run_contents import FINDINGS_FILE
 
 _MOST_PAIR_FILES = 4
 
@@ -61,7 +60,7 @@ def write_report(folder: SweepFolder, record: Record) -> Review:
 
     findings, verdict = review.findings, review.verdict
     folder.write(folder.summary, render_summary(record, findings, review.table, verdict))
-    folder.write(folder.path / FINDINGS_FILE, _findings_json(record, findings, verdict))
+    folder.write(folder.findings, _findings_json(record, findings, verdict))
     if verdict:
         folder.write(folder.path / VERDICT_FILE, _verdict_json(verdict))
     if survey.atlases:

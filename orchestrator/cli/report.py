@@ -27,7 +27,7 @@ def main(args: argparse.Namespace) -> int:
     folders = SweepFolder.find_each(args.sweeps)
 
     from orchestrator.app.report import write_report
-    from orchestrator.store.combining import combined, why_not_pooled
+    from orchestrator.store.combining import combined
     from orchestrator.store.results import read_record
     from orchestrator.terminal.ending import print_combined, print_ending
 
@@ -36,7 +36,7 @@ def main(args: argparse.Namespace) -> int:
         target = SweepFolder.for_report(args.output or folders[0].path.parent / record.id)
         review = write_report(target, record)
         if not record.is_pooled:
-            print(f"These stand side by side, since {why_not_pooled(record.parts)}.")
+            print(f"These stand side by side, since {record.why_not_pooled}.")
         print_combined(folders, record, review.findings, review.table, review.verdict, target.report)
         return 0
     if not os.access(folders[0].path, os.W_OK):

@@ -29,4 +29,8 @@ class Record:
     absent: dict[str, str] = field(default_factory=dict)  # The nodes that never joined, and why.
     baseline: dict[str, float] = field(default_factory=dict)
     parts: tuple["Record", ...] = ()  # The sweeps that it was combined from, if any.
-    is_pooled: bool = True  # False where those stand side by side, each with findings of its own.
+    why_not_pooled: str | None = None  # Where those stand side by side, each with findings of its own.
+
+    @property
+    def is_pooled(self) -> bool:
+        return self.why_not_pooled is None

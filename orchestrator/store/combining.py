@@ -67,9 +67,9 @@ def combined(records: Sequence[Record]) -> Record:
         return records[0]
     if len({record.source for record in records}) > 1:
         raise InputError("Some of these sweeps are recorded and some measured. They cannot share a report.")
-    is_pooled = why_not_pooled(records) is None
+    reason = why_not_pooled(records)
     parts = _with_distinct_nodes(records)
-    if not is_pooled:
+    if reason:
         parts = _with_sweep_axis(parts)
     results = _joined_rows(parts)
     remaining = [part.remaining for part in parts]
@@ -82,7 +82,7 @@ def combined(records: Sequence[Record]) -> Record:
     return Record(
         id=f"combined-{digest(*(part.id for part in records))}",
         source=parts[0].source,
-        sweep=_joined_sweep(parts, results, is_pooled),
+        sweep=_joined_sweep(parts, results, is_pooled=not reason),
         nodes=nodes,
         started_ms=min(part.started_ms for part in parts),
         remaining=None if None in remaining else sum(filter(None, remaining)),
@@ -93,7 +93,7 @@ def combined(records: Sequence[Record]) -> Record:
         absent={name: why for part in parts for name, why in part.absent.items() if name not in present},
         baseline=parts[0].baseline,
         parts=tuple(records),
-        is_pooled=is_pooled,
+        why_not_pooled=reason,
     )
 
 

@@ -10,7 +10,7 @@ from orchestrator.model.plurals import counted
 from orchestrator.model.text import as_markdown
 from orchestrator.store.folder import SweepFolder
 from orchestrator.tracking.client import page_link
-from orchestrator.tracking.run_contents import DESCRIPTION_TAG, FINDINGS_FILE, LONGEST_NAME, NAME_TAG
+from orchestrator.tracking.run_contents import DESCRIPTION_TAG, LONGEST_NAME, NAME_TAG
 from orchestrator.tracking.views import SavedView, sweeps_view
 
 _MOST_CAUSES, _MOST_LINES = 3, 6
@@ -41,7 +41,7 @@ def ended(
     A sweep that was killed or hit an error has no verdict, or only that of an earlier start.
     """
     state, why_stopped = ("", ()) if points_left == 0 else ("unfinished", messages)
-    if folder.summary.exists() and (findings := folder.path / FINDINGS_FILE).exists():
+    if folder.summary.exists() and (findings := folder.findings).exists():
         review = json.loads(findings.read_bytes())
         if review["owed"] == points_left:
             name = run_name(start, state, review["findings"][0]["summary"])

@@ -10,7 +10,7 @@ from orchestrator.model.text import as_markdown
 from orchestrator.model.verdict import NodeVerdict
 from orchestrator.store.atlas_file import read_atlases
 from orchestrator.store.folder import SweepFolder
-from orchestrator.tracking.run_contents import COLOUR_TAG, DESCRIPTION_TAG, FINDINGS_FILE, LONGEST_NAME, NAME_TAG
+from orchestrator.tracking.run_contents import COLOUR_TAG, DESCRIPTION_TAG, LONGEST_NAME, NAME_TAG
 
 
 class FigureRun(NamedTuple):
@@ -46,7 +46,7 @@ def _texts(name: str, description: str) -> dict[str, str]:
 
 def _of_nodes(folder: SweepFolder) -> list[FigureRun]:
     """In order of name, the nodes that failed come first."""
-    file = folder.path / FINDINGS_FILE
+    file = folder.findings
     review: dict[str, Any] = json.loads(file.read_bytes()) if file.exists() else {}
     return [
         FigureRun(

@@ -24,7 +24,6 @@ POINTS_TAG = "points"
 NUMBER_TAG = "cachesweep.number"  # Of a parent: how many sweeps came into the experiment before it.
 CURVE_TAG = "cachesweep.curve"  # Which of its sweep's runs this is.
 PARENT_KEY = "sweep"  # The parent's CURVE_TAG.
-FINDINGS_FILE = "findings.json"
 LONGEST_NAME = 250
 _LONGEST_MARK = 12
 # The names that cachesweep or MLflow sets. A user's tag of such a name gets a prefix, so that neither is lost.

@@ -13,7 +13,7 @@ from orchestrator.model.journal import Start
 from orchestrator.store.folder import SweepFolder
 from orchestrator.tracking.client import view_link
 from orchestrator.tracking.descriptions import report_link, run_name
-from orchestrator.tracking.run_contents import DESCRIPTION_TAG, FINDINGS_FILE, NAME_TAG
+from orchestrator.tracking.run_contents import DESCRIPTION_TAG, NAME_TAG
 from orchestrator.tracking.run_writer import as_stored
 
 _WRITTEN = "cachesweep.written"  # Digests of the texts that were ours.
@@ -43,9 +43,9 @@ def _texts_of_first_release(client: MlflowClient, run: Run, start: Start) -> dic
     experiment_id, run_id = run.info.experiment_id, run.info.run_id
     with tempfile.TemporaryDirectory() as path, contextlib.suppress(ValueError, LookupError, FileNotFoundError):
         folder = SweepFolder(Path(path))
-        for name in {each.path for each in client.list_artifacts(run_id)} & {folder.summary.name, FINDINGS_FILE}:
+        for name in {each.path for each in client.list_artifacts(run_id)} & {folder.summary.name, folder.findings.name}:
             client.download_artifacts(run_id, name, path)
-        review = json.loads((folder.path / FINDINGS_FILE).read_bytes())
+        review = json.loads(folder.findings.read_bytes())
         name = run_name(start, "unfinished" * (review["owed"] != 0), review["findings"][0]["summary"])
         curves, report = view_link(experiment_id, start.id, has_charts=True), report_link(experiment_id, run_id)
         links = f"**[Compare the curves]({curves})** | **[Open the report]({report})**"
